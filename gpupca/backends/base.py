@@ -1,0 +1,137 @@
+"""The operations whose CPU and GPU forms differ. Everything else is written over `xp`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..accuracy import Floats, Precision
+from ..sources.matrix import Array, Matrix
+from ..sources.view import View
+
+Job = Iterator[None]
+"""Work that pauses now and then, so that it can be interrupted."""
+
+Reader = Callable[[slice, slice], Array]
+"""Gives some rows and columns of a view. The block is the caller's until the next call."""
+
+# Tiles start on multiples of this, and a Gram matrix is padded to one, which suits every kernel.
+TILE_UNIT = 32
+# Each job's rows start on a multiple of this.
+ROW_UNIT = 256
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Totals for each column of a view, on the host, and what rounding did to its entries."""
+
+    sums: Floats
+    squares: Floats
+    noise: Floats
+    """At most the sum of the entries' rounding variances."""
+    spread: Floats
+    """At most any one entry's rounding deviation."""
+    lumps: Floats
+    """The sum, over blocks added up in float32, of the square of the block's `squares`."""
+
+    @classmethod
+    def zeros(cls, columns: int) -> Self:
+        return cls(*np.zeros((5, columns)))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.sums + other.sums,
+            self.squares + other.squares,
+            self.noise + other.noise,
+            np.maximum(self.spread, other.spread),
+            self.lumps + other.lumps,
+        )
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One job's share of a Gram matrix: add view[rows, left]ᵀ view[rows, right] to `gram`.
+
+    A tile on the diagonal need only fill its upper triangle, and also fills in `moments`.
+    """
+
+    view: View
+    precision: Precision
+    rows: slice
+    left: slice
+    right: slice
+    gram: Array | None
+    moments: Moments
+
+
+class Backend(ABC):
+    """A device, its array namespace `xp`, and its ways to read blocks and factor matrices."""
+
+    name: str
+    xp: Any
+    block_bytes: int
+    """The block size that suits the device."""
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[Any]:
+        """The context in which all work on this backend must run."""
+
+    @abstractmethod
+    def memory_bytes(self) -> float:
+        """The memory that work may use."""
+
+    @abstractmethod
+    def upload(self, array: Array) -> Array:
+        """An array from anywhere, on this backend."""
+
+    @abstractmethod
+    def download(self, array: Array) -> Floats:
+        """An array of this backend, on the host."""
+
+    @abstractmethod
+    def eigh(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        """The top `count` eigenvalues of a symmetric matrix, descending, and vectors in rows."""
+
+    @abstractmethod
+    def svd(self, matrix: Array, graded: bool) -> tuple[Array, Array]:
+        """Singular values and right vectors; `graded` columns fall by many orders of magnitude."""
+
+    def cheap_precision(self, columns: int) -> Precision | None:
+        """The quickest arithmetic below float64 for a Gram matrix of this size."""
+        return None
+
+    def workers(self, matrix: Matrix) -> int:
+        """How many jobs a pass over `matrix` should be split into."""
+        return 1
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Finish all the jobs."""
+        for job in jobs:
+            for _ in job:
+                pass
+
+    def fused(self, tile: Tile) -> Job | None:
+        """A kernel for the whole tile, where one beats blocks and matrix products."""
+        return None
+
+    def reader(self, view: View, dtype: type[np.floating]) -> Reader:
+        """Reads blocks of `view` in `dtype`."""
+        xp = self.xp
+        shift, gain, offset = map(self.upload, view.terms(dtype))
+
+        def read(rows: slice, columns: slice) -> Array:
+            samples, features = view.locate(rows, columns)
+            block = self.upload(view.matrix.piece(samples, features)).astype(dtype)
+            block -= shift[features]
+            block *= gain[features]
+            block += offset[features]
+            if view.roots is not None:
+                roots = self.upload(view.roots[samples, None].astype(dtype))
+                block = xp.where(roots > 0, block, dtype(0))
+                block *= roots
+            return block.T if view.transposed else block
+
+        return read

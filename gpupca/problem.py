@@ -1,0 +1,134 @@
+"""One fit in progress: the data, what is wanted of it, and what the passes have learnt."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from . import selection
+from .accuracy import Floats, Spectrum, Tolerance
+from .backends.base import Backend, Moments
+from .sources.view import View
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The caller's choices, with the meanings they have in `gpupca.PCA`."""
+
+    n_components: selection.Wanted
+    center: bool
+    scale: bool
+    svd_solver: str
+    tol: float
+    iterations: int | None
+    n_oversamples: int
+    seed: int
+    backend: str
+
+
+@dataclass(frozen=True)
+class Centred:
+    """The data exactly centred and scaled, at a size where nothing overflows."""
+
+    view: View
+    norms: Floats
+    """Of the view's columns; zero for a constant one."""
+    unit: float
+    """A norm in the view, times this, is a standard deviation as the caller measures it."""
+    scale: Floats | None
+
+    @property
+    def total(self) -> float:
+        return float(self.norms @ self.norms)
+
+    @property
+    def tall(self) -> View:
+        """The view or its transpose, whichever has fewer columns."""
+        samples, features = self.view.shape
+        return self.view.T if samples < features else self.view
+
+
+@dataclass
+class Problem:
+    backend: Backend
+    settings: Settings
+    tolerance: Tolerance
+    rough: View
+    weights: Floats | None
+    samples: float
+    """The number of rows, or their total weight."""
+    count: int | None
+    """Components wanted, or None where the spectrum decides."""
+    passes: int = 0
+    exact: Centred | None = field(default=None, init=False)
+    """The centred data, once a pass has measured it in float64."""
+
+    @property
+    def wide(self) -> bool:
+        return self.rough.shape[0] < self.rough.shape[1]
+
+    @property
+    def view_weight(self) -> float:
+        """The rows' total weight in the views, where the largest weight is 1."""
+        return self.samples if self.weights is None else self.samples / self.weights.max()
+
+    def read(
+        self, a_pass: Callable[Concatenate[Backend, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a pass over the data, and count it."""
+        self.passes += 1
+        return a_pass(self.backend, *args, **kwargs)
+
+    def is_finite(self, moments: Moments, exact: bool) -> bool:
+        """Whether a pass stayed in range. Raises if the data is at fault or the pass was `exact`."""
+        if np.isfinite(moments.squares.sum()):
+            return True
+        self.rough.matrix.require_finite(self.weights)
+        if exact:
+            column = np.nan_to_num(moments.squares, nan=np.inf).argmax()
+            raise ValueError(f"Column {column} of X is too large to square in float64. Rescale it.")
+        return False
+
+    def centred(self, moments: Moments) -> Centred:
+        """The exact view, from the moments of the rough one."""
+        rough, weight = self.rough, self.view_weight
+        means = moments.sums / weight * self.settings.center
+        norms = np.sqrt(np.maximum(moments.squares - weight * means**2, 0)) / rough.gain
+        to_deviation = math.sqrt(self.samples / weight / (self.samples - 1))
+        if self.settings.scale:
+            gain, unit = 1 / np.where(norms > 0, norms, 1), 1.0
+            scale = np.where(norms > 0, norms * to_deviation, 1)
+        else:
+            size = math.ldexp(1.0, max(math.frexp(norms.max())[1], -1000) - 1)
+            gain, unit, scale = np.full_like(norms, 1 / size), size * to_deviation, None
+        view = replace(rough, rest=means / rough.gain, gain=gain)
+        return Centred(view, norms * gain, unit, scale)
+
+    def rank_limit(self, data: Centred) -> int:
+        """No more directions than this can vary."""
+        rows = self.rough.shape[0] if self.weights is None else np.count_nonzero(self.weights)
+        return int(min(rows - self.settings.center, np.count_nonzero(data.norms)))
+
+    def depth(self, data: Centred) -> int:
+        """How many eigenpairs a solver must find."""
+        limit = self.rank_limit(data)
+        return limit if self.count is None else min(self.count, limit)
+
+    def kept(self, spectrum: Spectrum, total: float) -> int:
+        """How many components the model will have."""
+        wanted = self.settings.n_components
+        if self.count is not None:
+            return self.count
+        if isinstance(wanted, str):
+            return selection.count_by_evidence(spectrum.values, self.samples, self.rough.shape[1])
+        return selection.count_for_share(spectrum.values / total, float(wanted or 0))
+
+    def relied_on(self, spectrum: Spectrum, total: float) -> Spectrum:
+        """The pairs that must be accurate."""
+        every = isinstance(self.settings.n_components, str)
+        return spectrum if every else spectrum.head(self.kept(spectrum, total))

@@ -1,0 +1,221 @@
+"""The ways to reach a spectrum. Each yields attempts, every one dearer and better than the last."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from . import passes
+from .accuracy import GRAM_NULL, SMALL, Floats, Spectrum
+from .plan import Route
+from .problem import Centred, Problem
+from .rounding import Rounding
+from .scatter import Scatter
+from .solvers.dense import EIGH_ERROR
+from .solvers.factor import from_factor
+from .solvers.krylov import Operator, krylov
+from .sources.matrix import Array
+from .sources.view import View
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A spectrum of the centred data. Directions that it leaves out of those wanted are null."""
+
+    data: Centred
+    spectrum: Spectrum
+    total: float
+    """The trace that goes with its values."""
+    solver: str
+    precision: str
+    over_samples: bool = False
+    """Whether the vectors are still those of the samples' Gram matrix."""
+    complete: bool = False
+    """Whether the spectrum has every value that is not null, however small."""
+
+
+def attempts(problem: Problem, route: Route) -> Iterator[Attempt]:
+    """Follow one route for as long as the caller wants something better."""
+    return {"scatter": _by_scatter, "krylov": _by_krylov, "svd": _by_svd}[route.solver](
+        problem, route
+    )
+
+
+def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
+    """Turn the samples' eigenvectors U into axes, from the small matrix UᵀX."""
+    backend, data = problem.backend, attempt.data
+    spectrum = attempt.spectrum.head(count)
+    dtype = np.float64 if "float64" in attempt.precision else data.view.matrix.result_dtype
+    sketch = _scores(problem, data.view.T, backend.upload(spectrum.vectors), dtype)
+    values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))
+    axes = backend.download((rotation / backend.xp.sqrt(values)[:, None]) @ sketch)
+    spectrum = replace(spectrum, values=backend.download(values), vectors=axes)
+    return replace(attempt, spectrum=spectrum, total=data.total, over_samples=False)
+
+
+def unexplained(problem: Problem, data: Centred, axes: Floats) -> float:
+    """The data's sum of squares outside some axes."""
+    parts: list[float] = []
+
+    def receive(rows: slice, scores: Array, miss: Array) -> None:
+        parts.append(float(problem.backend.xp.einsum("ij,ij->", miss, miss)))
+
+    problem.read(passes.decompose, data.view, problem.backend.upload(axes), receive)
+    return math.fsum(parts)
+
+
+def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
+    cheap = route.precision != "float64"
+    found = _scatter(problem, route)
+    if found is None:
+        return
+    data, scatter = found
+    solver, depth = "gram" if problem.wide else "covariance", problem.depth(data)
+    if scatter is None or depth == 0:
+        yield _nothing(data, solver, route.precision)
+        return
+    extra, tolerance = problem.settings.n_oversamples, problem.tolerance
+    # A matrix that must be refined anyway is not worth solving closely.
+    rough = replace(tolerance, variance=max(tolerance.variance, 1e-5 * cheap))
+    rank = problem.rank_limit(data)
+    spectrum = scatter.leading(depth, extra, rough).head(rank)
+    attempt = Attempt(data, spectrum, scatter.trace(), solver, route.precision, problem.wide)
+    yield attempt
+
+    needed = problem.relied_on(spectrum, attempt.total)
+    if route.refines and (needed.residuals < 0.05 * needed.values).all():
+        vectors = problem.backend.upload(spectrum.vectors)
+        images = problem.read(passes.gram_product, data.tall, vectors, np.float64)
+        scatter = scatter.corrected(spectrum.vectors, images)
+        spectrum = scatter.leading(depth, extra, tolerance).head(rank)
+        precision = f"{route.precision}+float64"
+        yield replace(attempt, spectrum=spectrum, total=data.total, precision=precision)
+    elif problem.wide:
+        yield from _without_nulls(problem, attempt)
+    elif 4 * EIGH_ERROR * needed.values[0] > tolerance.variance * needed.values[-1]:
+        # The eigensolver itself was at fault: the units are mixed, or some directions are null.
+        spectrum, dropped = scatter.standardised(GRAM_NULL, rank)
+        if len(spectrum.values) == rank or (not cheap and _are_null(problem, data, dropped)):
+            yield replace(attempt, spectrum=spectrum, complete=not cheap)
+
+
+def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] | None:
+    """The centred data and its scatter, if anything varies. None if cheap arithmetic broke down."""
+    backend, cheap = problem.backend, route.precision != "float64"
+    # Tall data is centred by the same pass that multiplies it.
+    view = _measured(problem).tall if problem.wide else problem.rough
+    upper, moments = problem.read(passes.gram, view, route.precision)
+    if not problem.is_finite(moments, exact=not cheap):
+        return None
+    if problem.wide:
+        data, varies = _measured(problem), moments.squares > 0
+        drift, factors = np.zeros(len(varies)), np.ones(len(varies))
+    else:
+        data = problem.centred(moments)
+        drift = moments.sums / np.sqrt(problem.view_weight) * problem.settings.center
+        varies, factors = data.norms > 0, data.view.gain / view.gain
+        if not cheap:
+            problem.exact = data
+    rounding = Rounding.of(moments, drift, view.shape[0], cheap)
+    if cheap and not rounding.explains(backend.download(upper.diagonal())):
+        return None
+    if not varies.any():
+        return data, None
+    if varies.sum() < problem.depth(data):  # Samples that sit on the mean also limit the rank.
+        return None
+    return data, Scatter.from_upper(backend, upper, rounding, factors, varies)
+
+
+def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
+    assert route.search is not None
+    data = _measured(problem)
+    depth, (length, size) = problem.depth(data), data.tall.shape
+    if depth == 0:
+        yield _nothing(data, "randomized", route.precision)
+        return
+    search = replace(route.search, count=depth, seed=problem.settings.seed)
+    start = None
+    for dtype in (np.float32, np.float64)[route.precision == "float64" :]:
+
+        def multiply(vectors: Array, dtype: type[np.floating] = dtype) -> Array:
+            return problem.read(passes.gram_product, data.tall, vectors, dtype)
+
+        operator = Operator(size, multiply, cost=2 * length * size)
+        spectrum, done = krylov(problem.backend, operator, search, problem.tolerance, start)
+        spectrum, start = spectrum.head(problem.rank_limit(data)), spectrum.vectors
+        attempt = Attempt(data, spectrum, data.total, "randomized", dtype.__name__, problem.wide)
+        yield attempt
+        if not done:
+            return
+    yield from _without_nulls(problem, attempt)
+
+
+def _by_svd(problem: Problem, route: Route) -> Iterator[Attempt]:
+    backend, data = problem.backend, _measured(problem)
+    rank, (samples, features) = problem.rank_limit(data), data.view.shape
+    if rank == 0:
+        yield _nothing(data, "svd", route.precision)
+        return
+    pairs = problem.depth(data) + problem.settings.n_oversamples
+    if not problem.wide:
+        factor = problem.read(passes.triangle, data.view)
+    elif 2 * pairs > samples or samples * features <= SMALL:
+        pairs, factor = samples, problem.read(passes.whole, data.view)
+    else:
+        _, vectors = backend.svd(problem.read(passes.triangle, data.tall), False)
+        factor = _scores(problem, data.tall, vectors[:pairs], np.float64)
+    spectrum = from_factor(backend, factor, data.norms, problem.tolerance.null, rank)
+    complete = not problem.wide or pairs == samples or len(spectrum.values) < pairs
+    yield Attempt(data, spectrum, data.total, "svd", route.precision, complete=complete)
+
+
+def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
+    """Where only pairs at the level of rounding fail, find out from the data if they are null."""
+    backend, data, spectrum = problem.backend, attempt.data, attempt.spectrum
+    needed = problem.relied_on(spectrum, attempt.total)
+    good = problem.tolerance.met_by(needed.values, needed.errors, needed.residuals)
+    if attempt.precision != "float64" or (needed.values[~good] > GRAM_NULL * spectrum.values[0]).any():
+        return
+    vectors = backend.upload(spectrum.vectors)
+    if not problem.wide:
+        vectors = backend.xp.linalg.qr(_scores(problem, data.view, vectors, np.float64).T)[0].T
+    sketch = _scores(problem, data.view.T, vectors, np.float64)
+    found = from_factor(backend, sketch, data.norms, problem.tolerance.null, len(sketch))
+    known = spectrum.head(len(found.values))
+    spectrum = found.worsened(known.errors, known.residuals)
+    complete = len(found.values) < len(sketch)
+    yield replace(attempt, spectrum=spectrum, over_samples=False, complete=complete)
+
+
+def _are_null(problem: Problem, data: Centred, combinations: Floats) -> bool:
+    """Measure on the data what a Gram matrix is too coarse to tell."""
+    backend, squares = problem.backend, list[float]()
+
+    def receive(rows: slice, scores: Array) -> None:
+        squares.append(float((scores**2).sum()))
+
+    problem.read(passes.project, data.view, backend.upload(combinations), np.float64, receive)
+    return math.fsum(squares) <= problem.tolerance.null * len(combinations)
+
+
+def _measured(problem: Problem) -> Centred:
+    if problem.exact is None:
+        moments = problem.read(passes.column_moments, problem.rough)
+        problem.is_finite(moments, exact=True)
+        problem.exact = problem.centred(moments)
+    return problem.exact
+
+
+def _scores(problem: Problem, view: View, vectors: Array, dtype: type[np.floating]) -> Array:
+    """V Aᵀ in float64."""
+    scores = problem.backend.xp.empty((view.shape[0], len(vectors)))
+    problem.read(passes.project, view, vectors, dtype, scores.__setitem__)
+    return scores.T
+
+
+def _nothing(data: Centred, solver: str, precision: str) -> Attempt:
+    """For data that does not vary, or a caller who wants no components."""
+    none = np.zeros(0)
+    spectrum = Spectrum(none, np.zeros((0, len(data.norms))), none, none)
+    return Attempt(data, spectrum, data.total, solver, precision)

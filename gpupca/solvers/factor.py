@@ -1,0 +1,31 @@
+"""Eigenpairs of FᵀF from an SVD of F, which also settles the numerical rank."""
+
+import numpy as np
+
+from ..accuracy import EPS, Floats, Spectrum
+from ..backends.base import Backend
+from ..sources.matrix import Array
+
+
+def from_factor(backend: Backend, factor: Array, norms: Floats, null: float, rank: int) -> Spectrum:
+    """All pairs that are not null, and at most `rank`.
+
+    `norms` are the data's column norms. A direction is null if its eigenvalue is below `null` once
+    columns have norm 1, so that a column in small units is never taken for noise.
+    """
+    # An SVD keeps small columns' relative accuracy only if they come last.
+    width = len(norms)
+    order = np.argsort(-norms, kind="stable")[: np.count_nonzero(norms)]
+    norms, factor = norms[order], factor[:, backend.upload(order)]
+    graded = norms[-1] < 1e-10 * norms[0]
+    roots, vectors = backend.svd(factor, graded)
+    if float(roots[:rank][-1]) ** 2 <= null * norms[0] ** 2:
+        scales = backend.upload(norms)
+        unit_roots, unit_vectors = backend.svd(factor / scales, False)
+        rank = min(rank, np.count_nonzero(backend.download(unit_roots) ** 2 > null))
+        if rank < len(unit_roots):
+            live = unit_roots[:rank, None] * unit_vectors[:rank] * scales
+            roots, vectors = backend.svd(live, graded)
+    roots, found = backend.download(roots[:rank]), backend.download(vectors[:rank])
+    errors = 8 * EPS * roots * np.sqrt(found**2 @ norms**2)
+    return Spectrum(roots**2, found, errors, 8 * EPS * roots[0] * roots).widened(order, width)

@@ -1,0 +1,138 @@
+"""Randomized block Krylov iteration (Musco and Musco 2015), stopping on residuals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..accuracy import EPS, Floats, Spectrum, Tolerance
+from ..backends.base import Backend
+from ..sources.matrix import Array
+
+# The solver aims this far inside the tolerance, leaving the rest for the operator's own error.
+HEADROOM = 3
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A symmetric positive semi-definite matrix, known by its products."""
+
+    size: int
+    apply: Callable[[Array], Array]
+    """V S, for float64 vectors in the rows of V."""
+    cost: float
+    """Float64 multiply-adds for one vector."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for and for how long."""
+
+    count: int
+    """Eigenpairs that must converge."""
+    extra: int
+    """Further pairs to return, converged or not."""
+    block: int
+    budget: int
+    """Vectors that may be multiplied."""
+    seed: int = 0
+
+    @property
+    def largest_basis(self) -> int:
+        return 4 * (self.count + self.extra) + 16 * self.block
+
+
+def krylov(
+    backend: Backend,
+    operator: Operator,
+    search: Search,
+    tolerance: Tolerance,
+    start: Floats | None = None,
+) -> tuple[Spectrum, bool]:
+    """The leading eigenpairs, and whether the search ended before its budget did.
+
+    It ends once they are accurate, or once the products' rounding keeps them from improving.
+    """
+    xp, size, count = backend.xp, operator.size, search.count
+    random = np.random.default_rng(search.seed)
+    wanted = min(count + search.extra, size)
+    block = min(search.block, size)
+    if start is None:
+        start = random.standard_normal((block, size))
+    limit = search.largest_basis if search.largest_basis + wanted + block < size else size
+    Q, W, H = xp.empty((limit, size)), xp.empty((limit, size)), xp.empty((limit, limit))
+    new, used, spent, checked = backend.upload(start), 0, 0, 0
+    while True:
+        new = _orthonormal(backend, new[: limit - used], Q[:used], random)
+        old, used, spent = used, used + len(new), spent + len(new)
+        Q[old:used], W[old:used] = new, operator.apply(new)
+        H[old:used, :used] = W[old:used] @ Q[:used].T
+        H[:old, old:used] = W[:old] @ new.T
+        new = W[old:used].copy()
+        full = used == limit or (limit < size and used + len(new) > limit)
+        last = used == size or spent >= search.budget
+        # A check solves the small problem, so it waits until products have cost as much again.
+        due = (spent - checked) * (operator.cost + 4 * size * used) >= 5 * used**3
+        if used < wanted or not (full or last or due):
+            continue
+        checked, keep = spent, min(used, wanted + block * full)
+        ritz = _Ritz(backend, Q[:used], W[:used], H[:used, :used], keep)
+        settled = tolerance.met_by(ritz.values, HEADROOM * ritz.errors, HEADROOM * ritz.residuals)
+        done = used == size or bool((settled | ritz.stalled)[:count].all())
+        if done or last:
+            break
+        if full:
+            new = _orthonormal(backend, new, Q[:used], random)
+            used = len(ritz.values)
+            Q[:used], W[:used] = ritz.vectors, ritz.images
+            H[:used, :used] = W[:used] @ Q[:used].T
+    vectors = backend.download(ritz.vectors)
+    spectrum = Spectrum(ritz.values, vectors, ritz.errors, ritz.residuals).head(wanted)
+    if done and used < size and _may_hide_copies(spectrum.head(count), len(start), tolerance):
+        return krylov(backend, operator, replace(search, block=wanted), tolerance)
+    return spectrum, done
+
+
+class _Ritz:
+    """The best eigenpairs in the span of Q, given W = QS and H = WQᵀ."""
+
+    def __init__(self, backend: Backend, Q: Array, W: Array, H: Array, count: int) -> None:
+        xp = backend.xp
+        values, Y = backend.eigh((H + H.T) / 2, count)
+        self.vectors, self.images = Y @ Q, Y @ W
+        self.values = backend.download(values)
+        misses = self.images - values[:, None] * self.vectors
+        misses = backend.download(xp.linalg.norm(misses, axis=1))
+        # Exact products would make H symmetric, so its asymmetry measures their rounding.
+        skew = backend.download(xp.linalg.norm(Y @ (H - H.T), axis=1)) + 2 * EPS * self.values[0]
+        noise = skew * np.sqrt(Q.shape[1] / len(Q))
+        self.residuals = misses + noise
+        self.stalled = misses <= 2 * noise
+        # An eigenvalue clear of its neighbours errs by only residual² / gap (Kato and Temple).
+        steps = -np.diff(self.values) - self.residuals[1:] - self.residuals[:-1]
+        gaps = np.minimum(np.append(np.inf, steps), np.append(steps, 0))
+        self.errors = self.residuals**2 / np.maximum(gaps, self.residuals) + skew
+
+
+def _orthonormal(backend: Backend, new: Array, basis: Array, random: np.random.Generator) -> Array:
+    """Orthonormal rows, clear of `basis`, that span what `new` adds to it and random ones besides."""
+    xp = backend.xp
+    factor = xp.linalg.qr((new - (new @ basis.T) @ basis).T)[0]
+    new = xp.ascontiguousarray(factor.T)
+    overlap = new @ basis.T
+    if float((overlap**2).sum()) < 1e-16:  # Removing so little leaves the rows orthonormal.
+        return new - overlap @ basis
+    new -= overlap @ basis
+    if float((overlap**2).sum()) > 0.25:  # Some rows had nothing left but rounding.
+        new += 1e-10 * backend.upload(random.standard_normal(new.shape))
+    return _orthonormal(backend, new, basis, random)
+
+
+def _may_hide_copies(spectrum: Spectrum, block: int, tolerance: Tolerance) -> bool:
+    """A block of b vectors finds only b copies of a repeated eigenvalue; were that many found?"""
+    values, runs = spectrum.values, len(spectrum.values) - block
+    if runs <= 0:
+        return False
+    first, last = values[:runs], values[block - 1 : -1]
+    tied = first - last <= 10 * (spectrum.residuals[:runs] + spectrum.residuals[block - 1 : -1])
+    return bool((tied & (first - values[-1] > tolerance.variance * first / HEADROOM)).any())

@@ -1,0 +1,1 @@
+"""Callers' data as matrices that can be read a piece at a time."""

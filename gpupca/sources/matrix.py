@@ -1,0 +1,69 @@
+"""A caller's data, left where it lies."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+Array = Any  # NumPy's or CuPy's.
+
+EVERY = slice(None)
+_SINGLE = frozenset(["float32", "float16", "bfloat16"])
+
+
+@dataclass(slots=True)
+class Matrix:
+    """Samples by features."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    piece: Callable[[Any, slice], Array]
+    """Some rows (a slice or indices) and columns, as an array."""
+    copies: bool = False
+    """Whether a piece takes memory of its own."""
+    device: int | None = None
+    """The GPU that holds it."""
+    names: Sequence[object] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def result_dtype(self) -> type[np.floating]:
+        """float32 for float32 and half precision, float64 for all else."""
+        return np.float32 if self.dtype.type.__name__ in _SINGLE else np.float64
+
+    def host_piece(self, rows: Any, columns: slice = EVERY) -> Array:
+        piece = self.piece(rows, columns)
+        return piece if self.device is None else piece.get()
+
+    def require_finite(self, weights: Array | None = None) -> None:
+        """Raise for the first NaN or infinity in a row that has weight."""
+        for rows in spans(0, self.shape[0], max(1, 2**20 // self.shape[1])):
+            piece = self.host_piece(rows)
+            bad = ~np.isfinite(piece)
+            if weights is not None:
+                bad &= weights[rows, None] > 0
+            if bad.any():
+                row, column = np.unravel_index(bad.argmax(), bad.shape)
+                what = "NaN" if np.isnan(piece[row, column]) else "infinity"
+                reject_missing(what, rows.start + int(row), int(column), self.names)
+
+
+def spans(start: int, stop: int, length: int) -> Iterator[slice]:
+    """Consecutive slices of at most `length`."""
+    return (slice(at, min(at + length, stop)) for at in range(start, stop, length))
+
+
+def name_column(column: int, names: Sequence[object] | None) -> str:
+    return f"column {column}" + ("" if names is None else f" ({names[column]!r})")
+
+
+def reject_missing(what: str, row: int, column: int, names: Sequence[object] | None) -> NoReturn:
+    raise ValueError(
+        f"X contains {what} at row {row}, {name_column(column, names)}, counting from 0. PCA needs "
+        "a finite number in every cell: drop such rows, or fill in missing values, for example "
+        "with sklearn.impute.SimpleImputer."
+    )

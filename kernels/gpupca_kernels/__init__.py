@@ -1,0 +1,1 @@
+"""Numba kernels behind gpupca's CPU backend. They are serial and free the GIL."""

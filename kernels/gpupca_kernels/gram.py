@@ -1,0 +1,208 @@
+"""Column sums and Gram matrices of stored data, one cached block of rows at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .centre import BLOCK_ROWS, Array, Stored, buffer, padded, read_block
+from .simd import (
+    TRANSPOSE_SIDE,
+    add_scaled,
+    fma,
+    high_halves,
+    lanes_of,
+    load,
+    pair_dot,
+    peak,
+    prefetch,
+    splat,
+    store,
+    truncate,
+)
+from .target import LANES, inlined, kernel
+
+PAIRS = BLOCK_ROWS // 2
+TILE_ROWS = 4
+
+# Rounding adds under sqrt(BLOCK_ROWS) to a column's norm, and 46,340 squared still fits an int32.
+# By Cauchy-Schwarz, then, no sum of products can overflow.
+LARGEST_NORM = 46_000.0
+LARGEST_ENTRY = 32_760.0
+# Squares below this may have underflowed, so no column's norm is taken to be less.
+LEAST_SQUARE = 1e-30
+
+# Evenly spread 16-bit fractions in a fixed random order, twice over so that a read can wrap.
+DITHER_PERIOD = 8192
+_FRACTIONS = np.random.default_rng(0).permutation(DITHER_PERIOD).astype(np.int32) * 8 + 4
+_DITHER = np.tile(_FRACTIONS, 2)
+
+SUMS, SQUARES, STEP_SQUARES, LARGEST_STEP = range(4)
+
+
+class Strip(NamedTuple):
+    """Working memory for some adjacent columns, and `totals` of them over the rows seen."""
+
+    first: int
+    width: int
+    block: Array
+    spare: Array
+    measures: Array
+    packed: Array
+    steps: Array
+    dither: Array
+    totals: Array
+
+
+def new_strip(first: int, width: int, dtype: np.dtype | type, *, packs: bool) -> Strip:
+    """Allocate a strip; only the 16-bit kernel `packs`."""
+    whole = padded(width)
+    return Strip(
+        first,
+        width,
+        block=buffer(BLOCK_ROWS, whole if packs else width, dtype),
+        spare=buffer(TRANSPOSE_SIDE, BLOCK_ROWS, dtype),
+        measures=buffer(3, LANES, dtype),
+        packed=buffer(1, whole * PAIRS * packs, np.int32)[0],
+        steps=np.zeros(whole),
+        dither=_DITHER,
+        totals=np.zeros((4, whole)),
+    )
+
+
+@inlined
+def _measure(x: Stored, row: int, rows: int, strip: Strip, column: int, count: int) -> None:
+    """Take the weighted sums, sums of squares and largest sizes of `count` columns."""
+    block, measures = strip.block, strip.measures
+    dtype, pitch = block.dtype, block.shape[1]
+    weighted = x.roots.size > 0 and x.lines_are_samples == x.lines_are_rows
+    for j in range(0, count, lanes_of(dtype)):
+        sums = squares = peaks = splat(0, dtype)
+        for i in range(rows):
+            v = load(block, i * pitch + column + j, dtype)
+            sums = fma(v, splat(x.roots[row + i], dtype), sums) if weighted else sums + v
+            squares = fma(v, v, squares)
+            peaks = peak(peaks, v)
+        store(measures, j, sums)
+        store(measures, LANES + j, squares)
+        store(measures, 2 * LANES + j, peaks)
+    for j in range(count):
+        strip.totals[SUMS, column + j] += measures[0, j]
+        strip.totals[SQUARES, column + j] += measures[1, j]
+
+
+@inlined
+def _scramble(block: int, column: int) -> int:
+    """A place in the dither that depends only on where in the matrix we are."""
+    bits = np.uint64(block) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(column)
+    for _ in range(2):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return int(bits >> np.uint64(40)) % DITHER_PERIOD
+
+
+@kernel
+def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> None:
+    """Round a block to int16, as panels of `LANES` columns that interleave pairs of rows.
+
+    Each entry rounds up with probability equal to its fraction. Errors are then unbiased and
+    independent even where rows repeat, so the steps alone say how large their effect can be.
+    """
+    block, measures, totals, dither = strip.block, strip.measures, strip.totals, strip.dither
+    pitch = block.shape[1]
+    read_block(x, row, rows, strip.width, block, strip.spare)
+    if rows % 2:
+        for j in range(pitch):
+            block[rows, j] = 0
+    for column in range(0, strip.width, LANES):
+        _measure(x, row, rows, strip, column, LANES)
+        for j in range(LANES):
+            norm, largest = np.sqrt(measures[1, j] + LEAST_SQUARE), measures[2, j]
+            gain = np.float32(65536 / max(norm / LARGEST_NORM, largest / LARGEST_ENTRY))
+            step = 65536 / np.float64(gain) if largest > 0 else 0.0
+            measures[0, j], strip.steps[column + j] = gain, step
+            totals[STEP_SQUARES, column + j] += rows * step * step
+            totals[LARGEST_STEP, column + j] = max(totals[LARGEST_STEP, column + j], step)
+        gains = load(measures, 0, np.float32)
+        start = _scramble(block_number, strip.first + column)
+        for i in range(0, rows, 2):
+            at, noise = i * pitch + column, start + i * LANES
+            even = truncate(load(block, at, np.float32) * gains)
+            odd = truncate(load(block, at + pitch, np.float32) * gains)
+            even += load(dither, noise, np.int32)
+            odd += load(dither, noise + LANES, np.int32)
+            store(strip.packed, column * PAIRS + i // 2 * LANES, high_halves(even, odd))
+
+
+@kernel
+def _multiply_packed(
+    a: Array, a_steps: Array, b: Array, b_steps: Array, pairs: int, upper: bool, out: Array, at: int
+) -> None:
+    pitch = out.shape[1]
+    for top in range(0, a_steps.size, LANES):
+        for j in range(top if upper else 0, b_steps.size, LANES):
+            for i in range(top, top + LANES, TILE_ROWS):
+                corner = at + i * pitch + j
+                for below in range(TILE_ROWS):
+                    for along in range(0, LANES, 8):
+                        prefetch(out, corner + below * pitch + along)
+                s0 = s1 = s2 = s3 = splat(0, np.int32)
+                for pair in range(pairs):
+                    v = load(b, j * PAIRS + pair * LANES, np.int32)
+                    u = top * PAIRS + pair * LANES + i - top
+                    # Unsigned indices spare Numba's test for negative ones.
+                    s0 += pair_dot(v, splat(a[np.uint64(u)], np.int32))
+                    s1 += pair_dot(v, splat(a[np.uint64(u + 1)], np.int32))
+                    s2 += pair_dot(v, splat(a[np.uint64(u + 2)], np.int32))
+                    s3 += pair_dot(v, splat(a[np.uint64(u + 3)], np.int32))
+                add_scaled(out, corner, s0, b_steps, j, a_steps[i])
+                add_scaled(out, corner + pitch, s1, b_steps, j, a_steps[i + 1])
+                add_scaled(out, corner + 2 * pitch, s2, b_steps, j, a_steps[i + 2])
+                add_scaled(out, corner + 3 * pitch, s3, b_steps, j, a_steps[i + 3])
+
+
+@kernel
+def add_int16_gram(
+    x: Stored, y: Stored, first_row: int, count: int, left: Strip, right: Strip, out: Array
+) -> None:
+    """Add xᵀy to the strips' tile of `out`; of a tile on the diagonal, the upper triangle.
+
+    `first_row` is where these `count` rows start in the whole matrix, on a block's boundary.
+    """
+    diagonal = left.first == right.first
+    at = left.first * out.shape[1] + right.first
+    for row in range(0, count, BLOCK_ROWS):
+        rows, number = min(BLOCK_ROWS, count - row), (first_row + row) // BLOCK_ROWS
+        _pack(x, row, rows, number, left)
+        if not diagonal:
+            _pack(y, row, rows, number, right)
+        pairs = (rows + 1) // 2
+        _multiply_packed(left.packed, left.steps, right.packed, right.steps, pairs, diagonal, out, at)
+
+
+@kernel
+def _multiply_float64(block: Array, rows: int, width: int, out: Array) -> None:
+    f8, lanes, pitch = np.float64, lanes_of(np.float64), block.shape[1]
+    for j in range(0, width, lanes):
+        for i in range(0, min(j + lanes, width), TILE_ROWS):
+            s0 = s1 = s2 = s3 = splat(0, f8)
+            for row in range(rows):
+                v, u = load(block, row * pitch + j, f8), np.uint64(row)
+                s0 = fma(v, splat(block[u, np.uint64(i)], f8), s0)
+                s1 = fma(v, splat(block[u, np.uint64(i + 1)], f8), s1)
+                s2 = fma(v, splat(block[u, np.uint64(i + 2)], f8), s2)
+                s3 = fma(v, splat(block[u, np.uint64(i + 3)], f8), s3)
+            for below, sums in enumerate((s0, s1, s2, s3)):
+                at = (i + below) * out.shape[1] + j
+                store(out, at, load(out, at, f8) + sums)
+
+
+@kernel
+def add_float64_moments(x: Stored, count: int, strip: Strip, gram: Array) -> None:
+    """Add to the strip's totals and, unless `gram` is empty, to the upper triangle of xᵀx."""
+    depth = BLOCK_ROWS // 2  # Narrow blocks then stay in the first-level cache.
+    for row in range(0, count, depth):
+        rows = min(depth, count - row)
+        read_block(x, row, rows, strip.width, strip.block, strip.spare)
+        for column in range(0, strip.width, LANES):
+            _measure(x, row, rows, strip, column, min(LANES, strip.width - column))
+        if gram.size:
+            _multiply_float64(strip.block, rows, strip.width, gram)
