@@ -51,13 +51,22 @@ def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
     )
     pays = transfer_pays(facts, matrix.dtype.itemsize, backends.CPU.workers(matrix))
     backend, where = backends.choose(settings.backend, matrix.device, pays)
-    with backend.active():
-        cheap = backend.cheap_precision(facts.size) if matrix.size > SMALL else None
-        plan = make_plan(replace(facts, cheap=cheap, memory=backend.memory_bytes()))
-        view = rough_view(matrix, weights, settings.center)
-        problem = Problem(backend, settings, tolerance, view, weights, samples, count)
-        attempt, accurate, story = _climb(problem, plan)
-        return _conclude(problem, attempt, accurate, f"{where}; {story}")
+
+    def fit_on(backend: backends.Backend, where: str) -> Fit:
+        with backend.active():
+            cheap = backend.cheap_precision(facts.size) if matrix.size > SMALL else None
+            plan = make_plan(replace(facts, cheap=cheap, memory=backend.memory_bytes()))
+            view = rough_view(matrix, weights, settings.center)
+            problem = Problem(backend, settings, tolerance, view, weights, samples, count)
+            attempt, accurate, story = _climb(problem, plan)
+            return _conclude(problem, attempt, accurate, f"{where}; {story}")
+
+    try:
+        return fit_on(backend, where)
+    except MemoryError:
+        if backend is backends.CPU or settings.backend != "auto":
+            raise
+    return fit_on(backends.CPU, f"using the CPU because {backend.name} has too little memory")
 
 
 def _climb(problem: Problem, plan: Plan) -> tuple[Attempt, bool, str]:

@@ -180,12 +180,13 @@ def _matrices_allowed(view: View, wanted: int) -> int:
 def _block_rows(
     backend: Backend, view: View, workers: int, width: int, dtype: type, depth: int = ROW_UNIT
 ) -> int:
-    """Rows that fill a block; more, up to `depth`, where memory allows, since BLAS likes that."""
+    """Rows that fill a block, or `depth` of them since BLAS likes that; fewer if memory is short."""
     if view.matrix.size <= SMALL:
         return max(1, SMALL // width)
     row_bytes = width * np.dtype(dtype).itemsize
     affordable = int(_scratch_bytes(view) / (workers * row_bytes))
-    return max(backend.block_bytes // row_bytes, min(depth, affordable), 16)
+    fitting = backend.block_bytes // row_bytes
+    return max(min(max(fitting, depth), affordable), fitting // 8, 16)
 
 
 def _tile_job(backend: Backend, tile: Tile, workers: int) -> Job:

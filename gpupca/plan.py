@@ -20,6 +20,8 @@ TINY = 200_000
 # No product cheaper than float64 is accurate beyond this without refinement.
 CHEAP_LIMIT = 1e-6
 
+CHEAPEST = "a scatter matrix is cheapest for this shape"
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -100,7 +102,8 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     if facts.solver == "covariance_eigh":
         return ladder, "svd_solver='covariance_eigh' was asked for"
     if not facts.count or 2 * facts.pairs > facts.size:
-        return ladder, "iteration does not suit a large or unknown number of components"
+        why = "iteration does not suit a large or unknown number of components"
+        return ladder, CHEAPEST if facts.solver == "auto" else why
     if facts.solver != "auto":
         return [_krylov(facts, None), *ladder], f"svd_solver={facts.solver!r} was asked for"
     if _bytes(facts, exact) > facts.memory:
@@ -111,7 +114,7 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     # The budget is what the direct route costs, and a decaying spectrum needs about this much.
     if krylov.search and krylov.search.budget > 1.3 * (3 * facts.count + 6 * krylov.search.block):
         return [krylov, *ladder], "few components are wanted, so iteration is cheapest"
-    return ladder, "a scatter matrix is cheapest for this shape"
+    return ladder, CHEAPEST
 
 
 def _cheap_scatter(facts: Facts) -> list[Route]:

@@ -72,8 +72,11 @@ class Backend(ABC):
 
     name: str
     xp: Any
-    block_bytes: int
-    """The block size that suits the device."""
+
+    @property
+    @abstractmethod
+    def block_bytes(self) -> int:
+        """The block size that suits the device."""
 
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
@@ -120,14 +123,14 @@ class Backend(ABC):
     def reader(self, view: View, dtype: type[np.floating]) -> Reader:
         """Reads blocks of `view` in `dtype`."""
         xp = self.xp
-        shift, gain, offset = map(self.upload, view.terms(dtype))
 
         def read(rows: slice, columns: slice) -> Array:
             samples, features = view.locate(rows, columns)
             block = self.upload(view.matrix.piece(samples, features)).astype(dtype)
-            block -= shift[features]
-            block *= gain[features]
-            block += offset[features]
+            shift, gain, offset = map(self.upload, view.terms(features, dtype))
+            block -= shift
+            block *= gain
+            block += offset
             if view.roots is not None:
                 roots = self.upload(view.roots[samples, None].astype(dtype))
                 block = xp.where(roots > 0, block, dtype(0))

@@ -1,5 +1,6 @@
 """Feeds views to the Numba kernels."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ from ..sources.matrix import Array, spans
 from ..sources.view import View
 from .base import ROW_UNIT, Job, Reader, Tile
 
+# Only x86's paired multiply-add makes 16-bit products quicker than BLAS's float32.
+HAS_FAST_INT16 = target.HAS_AVX2
 # Up to this many columns the float64 kernel beats the cheaper products, which must first pack.
 NARROW = 24
 # Up to this many it beats BLAS in float64.
@@ -18,7 +21,7 @@ WIDEST_FLOAT64 = 96
 
 
 def cheap_precision(columns: int) -> Precision | None:
-    if target.HAS_AVX2:
+    if HAS_FAST_INT16:
         return "int16" if columns > NARROW else None
     return "float32" if columns > WIDEST_FLOAT64 else None
 
@@ -51,17 +54,18 @@ def _describer(view: View, dtype: type[np.floating]) -> Callable[[slice, slice],
     def padded(vector: Array) -> Array:
         return np.concatenate([vector, np.zeros(target.LANES)], dtype=dtype)
 
-    shift, gain, offset = map(padded, view.terms(dtype))
-    no_roots = shift[:0]
+    @functools.lru_cache(maxsize=2)
+    def terms(start: int, stop: int) -> list[Array]:
+        return [padded(vector) for vector in view.terms(slice(start, stop), dtype)]
 
     def describe(rows: slice, columns: slice) -> centre.Stored:
         samples, features = view.locate(rows, columns)
         piece = view.matrix.host_piece(samples, features)
         if not centre.is_readable(piece):
             piece = piece.astype(view.matrix.result_dtype)
-        at = features.start
-        roots = no_roots if view.roots is None else padded(view.roots[samples])
-        return centre.describe(piece, shift[at:], gain[at:], offset[at:], roots, view.transposed)
+        shift, gain, offset = terms(features.start, features.stop)
+        roots = shift[:0] if view.roots is None else padded(view.roots[samples])
+        return centre.describe(piece, shift, gain, offset, roots, view.transposed)
 
     return describe
 

@@ -15,18 +15,21 @@ from .base import Backend
 
 class CudaBackend(Backend):
     xp = cupy
-    block_bytes = 2**26
 
     def __init__(self, device: int) -> None:
         self.device = device
         self.name = f"cuda:{device}"
 
+    @property
+    def block_bytes(self) -> int:
+        # A pass holds several arrays of this size at once.
+        return int(min(2**26, self.memory_bytes() / 16))
+
     @contextmanager
     def active(self) -> Iterator[None]:
         # cuSOLVER fails silently unless told to raise.
-        with cupy.cuda.Device(self.device), cupyx.errstate(linalg="raise"):
-            with np.errstate(all="ignore"):
-                yield
+        with cupy.cuda.Device(self.device), cupyx.errstate(linalg="raise"), np.errstate(all="ignore"):
+            yield
 
     def memory_bytes(self) -> float:
         free, _ = cupy.cuda.runtime.memGetInfo()

@@ -16,9 +16,7 @@ def as_matrix(X: Any) -> Matrix:
     if type(X) is np.ndarray:
         return _from_array(X)
     if isinstance(X, getattr(sys.modules.get("cupy"), "ndarray", ())):
-        _require_table(X.shape)
-        _require_real(X.dtype, "X")
-        return Matrix(X.shape, X.dtype, lambda rows, columns: X[rows, columns], device=X.device.id)
+        return _from_cupy(X)
     if sparse.issparse(X):
         return _from_sparse(X)
     if isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ())):
@@ -93,6 +91,17 @@ def _from_array(array: Array, names: Sequence[object] | None = None) -> Matrix:
     )
 
 
+def _from_cupy(X: Any) -> Matrix:
+    _require_table(X.shape)
+    _require_real(X.dtype, "X")
+
+    def piece(rows: Any, columns: slice) -> Array:
+        with X.device:
+            return X[rows, columns]
+
+    return Matrix(X.shape, X.dtype, piece, device=X.device.id)
+
+
 def _from_sparse(X: Any) -> Matrix:
     _require_table(X.shape)
     _require_real(X.dtype, "X")
@@ -108,14 +117,21 @@ def _from_pandas(frame: Any) -> Matrix:
         top = frame.iloc[:1]
         if frame.size <= SMALL or np.may_share_memory(top.to_numpy(), top.to_numpy()):
             return _from_array(frame.to_numpy(), names)
-    columns = [
-        column.to_numpy(na_value=np.nan) if column.dtype.kind == "O" else column.to_numpy()
-        for _, column in frame.items()
-    ]
-    return _from_columns(columns, names)
+    return _from_columns([_from_series(column) for _, column in frame.items()], names)
+
+
+def _from_series(series: Any) -> Array:
+    values = series.to_numpy()
+    return np.where(series.isna(), np.nan, values) if values.dtype == object else values
 
 
 def _from_columns(columns: list[Array], names: Sequence[object]) -> Matrix:
+    for at, column in enumerate(columns):
+        if column.ndim > 1:
+            raise ValueError(
+                f"X has several values in each cell of {name_column(at, names)}. Give each value a "
+                "column of its own, or pass that column's to_numpy()."
+            )
     columns = [_as_numbers(column[:, None], at, names)[:, 0] for at, column in enumerate(columns)]
     dtype = np.result_type(*{column.dtype for column in columns})
 

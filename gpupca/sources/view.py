@@ -37,11 +37,12 @@ class View:
         """The samples and features under some rows and columns."""
         return (columns, rows) if self.transposed else (rows, columns)
 
-    def terms(self, dtype: type[np.floating]) -> tuple[Floats, Floats, Floats]:
-        """Shift, gain and offset in `dtype`, for (x − shift) · gain + offset."""
-        shift = self.shift.astype(dtype, copy=False)
-        offset = ((shift - self.shift) - self.rest) * self.gain
-        return shift, self.gain.astype(dtype, copy=False), offset.astype(dtype, copy=False)
+    def terms(self, features: slice, dtype: type[np.floating]) -> tuple[Floats, Floats, Floats]:
+        """Some features' shift, gain and offset in `dtype`, for (x − shift) · gain + offset."""
+        exact, gain = self.shift[features], self.gain[features]
+        shift = exact.astype(dtype, copy=False)
+        offset = ((shift - exact) - self.rest[features]) * gain
+        return shift, gain.astype(dtype, copy=False), offset.astype(dtype, copy=False)
 
 
 def rough_view(matrix: Matrix, weights: Floats | None, center: bool) -> View:

@@ -1,0 +1,1 @@
+"""gpupca beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,61 @@
+import functools
+import sys
+
+import numpy as np
+import pytest
+
+from gpupca import backends
+
+from . import cupy_stand_in
+from .promise import SOLVERS
+
+
+@functools.cache
+def real_gpu():
+    return backends.find_gpu(None)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Puts a machine with two imitated cards in CuPy's place."""
+    real_gpu()
+    for name, module in cupy_stand_in.modules().items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(cupy_stand_in, "machine", cupy_stand_in.Machine())
+    # The backend's module is imported afresh, and what was there before comes back afterwards.
+    monkeypatch.setitem(sys.modules, "gpupca.backends.cuda", None)
+    monkeypatch.setattr(backends, "cuda", None, raising=False)
+    del sys.modules["gpupca.backends.cuda"], backends.cuda
+    yield cupy_stand_in.machine
+    sys.modules["gpupca.backends.cuda"] = backends.cuda = None
+
+
+@pytest.fixture(params=["stand-in", "gpu"])
+def cupy(request):
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    elif isinstance(real_gpu(), str):
+        pytest.skip("needs an NVIDIA GPU")
+    return sys.modules["cupy"]
+
+
+@pytest.fixture(params=["cpu", "cpu-without-avx2", "stand-in", "gpu"])
+def backend(request, monkeypatch):
+    """A value for the `backend` parameter, with whatever it needs set up."""
+    if request.param == "cpu-without-avx2":  # As on Arm, cheap products are then BLAS's float32.
+        monkeypatch.setattr("gpupca.backends.cpu_kernels.HAS_FAST_INT16", False)
+    elif request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    elif request.param == "gpu" and isinstance(real_gpu(), str):
+        pytest.skip("needs an NVIDIA GPU")
+    return "cpu" if request.param.startswith("cpu") else "cuda"
+
+
+@pytest.fixture(params=SOLVERS)
+def solver(request):
+    return request.param
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)

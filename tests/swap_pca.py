@@ -1,0 +1,7 @@
+"""A pytest plugin that gives scikit-learn's own tests gpupca's class."""
+
+import sklearn.decomposition
+
+import gpupca
+
+sklearn.decomposition.PCA = gpupca.PCA

@@ -1,0 +1,73 @@
+"""Block Krylov iteration on known spectra."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gpupca import PCA
+from gpupca.accuracy import Tolerance
+from gpupca.backends import CPU
+from gpupca.solvers.krylov import Operator, Search, krylov
+
+from .promise import assert_promise, flat
+
+SIZE = 500
+TOLERANCE = Tolerance(variance=1e-8, slack=1e-13, null=0)
+SPECTRA = {
+    "decaying": 1 / np.arange(1.0, SIZE + 1),
+    "nearly flat": np.linspace(2, 1, SIZE),
+    "steep": 0.6 ** np.arange(SIZE),
+    "identity": np.ones(SIZE),
+    "more copies than a block": np.r_[np.full(17, 3.0), np.linspace(1, 0, SIZE - 17)],
+    "a tie at the cut": np.r_[np.linspace(9, 5, 15), np.full(12, 4.0), np.ones(SIZE - 27)],
+    "rank of twenty": np.r_[np.linspace(2, 1, 20), np.zeros(SIZE - 20)],
+}
+
+
+def search(values, random, budget=10**5):
+    rotation = np.linalg.qr(random.standard_normal((SIZE, SIZE)))[0]
+    matrix = rotation * values @ rotation.T
+    operator = Operator(SIZE, lambda vectors: vectors @ matrix, SIZE**2)
+    spectrum, done = krylov(CPU, operator, Search(20, 5, 8, budget), TOLERANCE)
+    return matrix, spectrum.head(20), done
+
+
+@pytest.mark.parametrize("name", SPECTRA)
+def test_it_converges_and_knows_its_residuals(name, random):
+    matrix, found, done = search(SPECTRA[name], random)
+    assert done
+    assert TOLERANCE.accepts(found)
+    assert_allclose(found.values, SPECTRA[name][:20], rtol=1e-8)
+    assert_allclose(found.vectors @ found.vectors.T, np.eye(20), atol=1e-12)
+    misses = found.vectors @ matrix - found.values[:, None] * found.vectors
+    assert (np.linalg.norm(misses, axis=1) <= found.residuals + 1e-14).all()
+
+
+def test_a_spent_budget_is_reported(random):
+    _, found, done = search(SPECTRA["nearly flat"], random, budget=40)
+    assert not done
+    assert not TOLERANCE.accepts(found)
+
+
+def test_too_few_iterations_move_on_to_a_direct_route(random):
+    X = flat(random, 3000, 400).astype("f4")
+    pca = PCA(5, svd_solver="randomized", iterated_power=0).fit(X)
+    assert pca.report_.solver == "covariance"
+    assert_promise(pca, X)
+
+
+@pytest.mark.parametrize(
+    ("solver", "shape", "used"),
+    [
+        ("full", (3000, 400), "svd"),
+        ("covariance_eigh", (3000, 400), "covariance"),
+        ("covariance_eigh", (400, 3000), "gram"),
+        ("randomized", (3000, 400), "randomized"),
+        ("arpack", (400, 3000), "randomized"),
+    ],
+)
+def test_the_named_solver_is_used(solver, shape, used, backend, random):
+    X = flat(random, *shape)
+    pca = PCA(5, svd_solver=solver, backend=backend).fit(X)
+    assert pca.report_.solver == used
+    assert_promise(pca, X)
