@@ -12,12 +12,14 @@ from .simd import (
     keep,
     lanes_of,
     load,
+    load_first,
+    prefetch,
     splat,
     store,
     transpose,
     weigh,
 )
-from .target import LANES, READS_FLOAT16, VECTOR_BYTES, inlined, kernel
+from .target import FLOAT64_LANES, LANES, READS_FLOAT16, inlined, kernel
 
 Array = NDArray[Any]
 
@@ -73,7 +75,7 @@ def describe(
 
 def buffer(rows: int, columns: int, dtype: np.dtype | type) -> Array:
     """Zeros starting on a cache line, with rows padded to whole vectors."""
-    pitch = padded(columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
+    pitch = padded(columns, FLOAT64_LANES if np.dtype(dtype) == np.float64 else LANES)
     if pitch % 128 == 0:  # Rows a large power of two apart would share a few cache sets.
         pitch += LANES
     size = rows * pitch * np.dtype(dtype).itemsize
@@ -101,16 +103,28 @@ def _centred(x: Stored, v: Any, line: int, at: int, dtype: Any) -> Any:
 def read_lines(x: Stored, line: int, lines: int, first: int, count: int, out: Array) -> None:
     """Put `count` entries from `first` of each line in a row of `out`, then zeros to a vector."""
     dtype, lanes, pitch = out.dtype, lanes_of(out.dtype), out.shape[1]
+    corner = line * x.line_stride + first * x.step
+    if x.step == 1 and x.lines_are_samples and not x.roots.size and count <= 4 * lanes:
+        # Lines this short cannot hide a loop's overhead, so go down them with the terms at hand.
+        for j in range(0, count, lanes):
+            shift, gain = load(x.shift, first + j, dtype), load(x.gain, first + j, dtype)
+            offset = load(x.offset, first + j, dtype)
+            for i in range(lines):
+                v = load_first(x.origin, corner + i * x.line_stride + j, count - j, dtype)
+                store(out, i * pitch + j, keep(fma(v - shift, gain, offset), count - j))
+        return
     whole = count - count % lanes if x.step == 1 else 0
     for i in range(lines):
-        start = (line + i) * x.line_stride + first * x.step
         for j in range(0, whole, lanes):
-            v = load(x.origin, start + j, dtype)
+            v = load(x.origin, corner + i * x.line_stride + j, dtype)
             store(out, i * pitch + j, _centred(x, v, line + i, first + j, dtype))
     for j in range(whole, count, lanes):
         for i in range(lines):
-            start = (line + i) * x.line_stride + first * x.step
-            v = gather(x.origin, start + j * x.step, x.step, count - j, dtype)
+            start = corner + i * x.line_stride + j * x.step
+            if x.step == 1:
+                v = load_first(x.origin, start, count - j, dtype)
+            else:
+                v = gather(x.origin, start, x.step, count - j, dtype)
             store(out, i * pitch + j, keep(_centred(x, v, line + i, first + j, dtype), count - j))
 
 

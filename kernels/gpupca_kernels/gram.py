@@ -7,22 +7,22 @@ import numpy as np
 from .centre import BLOCK_ROWS, Array, Stored, buffer, padded, read_block
 from .simd import (
     TRANSPOSE_SIDE,
+    add_outer,
     add_scaled,
+    empty_tile,
     fma,
     high_halves,
     lanes_of,
     load,
-    pair_dot,
     peak,
     prefetch,
     splat,
     store,
     truncate,
 )
-from .target import LANES, inlined, kernel
+from .target import FLOAT64_LANES, LANES, TILE_ROWS, inlined, kernel
 
 PAIRS = BLOCK_ROWS // 2
-TILE_ROWS = 4
 
 # Rounding adds under sqrt(BLOCK_ROWS) to a column's norm, and 46,340 squared still fits an int32.
 # By Cauchy-Schwarz, then, no sum of products can overflow.
@@ -144,19 +144,12 @@ def _multiply_packed(
                 for below in range(TILE_ROWS):
                     for along in range(0, LANES, 8):
                         prefetch(out, corner + below * pitch + along)
-                s0 = s1 = s2 = s3 = splat(0, np.int32)
+                tile = empty_tile(np.int32)
                 for pair in range(pairs):
                     v = load(b, j * PAIRS + pair * LANES, np.int32)
-                    u = top * PAIRS + pair * LANES + i - top
-                    # Unsigned indices spare Numba's test for negative ones.
-                    s0 += pair_dot(v, splat(a[np.uint64(u)], np.int32))
-                    s1 += pair_dot(v, splat(a[np.uint64(u + 1)], np.int32))
-                    s2 += pair_dot(v, splat(a[np.uint64(u + 2)], np.int32))
-                    s3 += pair_dot(v, splat(a[np.uint64(u + 3)], np.int32))
-                add_scaled(out, corner, s0, b_steps, j, a_steps[i])
-                add_scaled(out, corner + pitch, s1, b_steps, j, a_steps[i + 1])
-                add_scaled(out, corner + 2 * pitch, s2, b_steps, j, a_steps[i + 2])
-                add_scaled(out, corner + 3 * pitch, s3, b_steps, j, a_steps[i + 3])
+                    tile = add_outer(tile, a, top * PAIRS + pair * LANES + i - top, v)
+                for below in range(TILE_ROWS):
+                    add_scaled(out, corner + below * pitch, tile[below], b_steps, j, a_steps[i + below])
 
 
 @kernel
@@ -178,21 +171,20 @@ def add_int16_gram(
         _multiply_packed(left.packed, left.steps, right.packed, right.steps, pairs, diagonal, out, at)
 
 
-@kernel
-def _multiply_float64(block: Array, rows: int, width: int, out: Array) -> None:
-    f8, lanes, pitch = np.float64, lanes_of(np.float64), block.shape[1]
-    for j in range(0, width, lanes):
-        for i in range(0, min(j + lanes, width), TILE_ROWS):
-            s0 = s1 = s2 = s3 = splat(0, f8)
-            for row in range(rows):
-                v, u = load(block, row * pitch + j, f8), np.uint64(row)
-                s0 = fma(v, splat(block[u, np.uint64(i)], f8), s0)
-                s1 = fma(v, splat(block[u, np.uint64(i + 1)], f8), s1)
-                s2 = fma(v, splat(block[u, np.uint64(i + 2)], f8), s2)
-                s3 = fma(v, splat(block[u, np.uint64(i + 3)], f8), s3)
-            for below, sums in enumerate((s0, s1, s2, s3)):
+@inlined
+def _multiply_float64(x: Stored, row: int, rows: int, strip: Strip, out: Array) -> None:
+    f8, block, pitch = np.float64, strip.block, strip.block.shape[1]
+    ahead = (row + rows) * x.line_stride
+    for j in range(0, strip.width, FLOAT64_LANES):
+        for i in range(0, min(j + FLOAT64_LANES, strip.width), TILE_ROWS):
+            tile = empty_tile(f8)
+            for start in range(0, rows * pitch, pitch):
+                prefetch(x.origin, ahead)
+                ahead += 8
+                tile = add_outer(tile, block, start + i, load(block, start + j, f8))
+            for below in range(TILE_ROWS):
                 at = (i + below) * out.shape[1] + j
-                store(out, at, load(out, at, f8) + sums)
+                store(out, at, load(out, at, f8) + tile[below])
 
 
 @kernel
@@ -205,4 +197,4 @@ def add_float64_moments(x: Stored, count: int, strip: Strip, gram: Array) -> Non
         for column in range(0, strip.width, LANES):
             _measure(x, row, rows, strip, column, min(LANES, strip.width - column))
         if gram.size:
-            _multiply_float64(strip.block, rows, strip.width, gram)
+            _multiply_float64(x, row, rows, strip, gram)

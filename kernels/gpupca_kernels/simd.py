@@ -12,18 +12,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .target import HAS_AVX2, HAS_AVX512, LANES, VECTOR_BYTES
+from .target import FLOAT64_LANES, HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS
 
 I16, I32 = ir.IntType(16), ir.IntType(32)
 TRANSPOSE_SIDE = 8
 
 
 class Vector(types.Type):
-    """`VECTOR_BYTES` bytes of one numeric type."""
+    """A fixed number of float32, int32 or float64 values."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = getattr(dtype, "dtype", dtype)
-        self.lanes = VECTOR_BYTES * 8 // self.dtype.bitwidth
+        self.lanes = LANES if self.dtype.bitwidth == 32 else FLOAT64_LANES
         super().__init__(f"Vector({self.dtype})")
 
 
@@ -58,6 +58,11 @@ def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
 def _repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
     return _shuffle(builder, single, single, [0] * lanes)
+
+
+def _below(builder: Any, count: Any, lanes: int) -> Any:
+    limit = _repeat(builder, count, lanes)
+    return builder.icmp_signed("<", limit.type(list(range(lanes))), limit)
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -110,6 +115,26 @@ def load(_: Any, array: Any, index: Any, dtype: Any) -> Any:
         return _convert(context, builder, raw, array.dtype, vector)
 
     return vector(array, types.intp, dtype), build
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any, dtype: Any) -> Any:
+    """`count` consecutive elements, converted to `dtype`, then zeros. Reads nothing past them."""
+    vector = Vector(dtype)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = _address(context, builder, array, *values[:2])
+        raw = ir.VectorType(start.type.pointee, vector.lanes)
+        arguments = [
+            builder.bitcast(start, raw.as_pointer()),
+            I32(1),
+            _below(builder, values[2], vector.lanes),
+            raw(None),
+        ]
+        name = f"llvm.masked.load.v{vector.lanes}{raw.element.intrinsic_name}.p0"
+        return _convert(context, builder, _call(builder, name, raw, arguments), array.dtype, vector)
+
+    return vector(array, types.intp, types.int32, dtype), build
 
 
 @intrinsic
@@ -211,8 +236,7 @@ def keep(_: Any, vector: Any, count: Any) -> Any:
     """The first `count` lanes, and zero in the others."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        limit = _repeat(builder, values[1], vector.lanes)
-        inside = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
+        inside = _below(builder, values[1], vector.lanes)
         return builder.select(inside, values[0], values[0].type(None))
 
     return vector(vector, types.int32), build
@@ -230,31 +254,50 @@ def high_halves(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), build
 
 
-@intrinsic
-def pair_dot(_: Any, a: Any, b: Any) -> Any:
+def _pair_dot(builder: Any, a: Any, b: Any) -> Any:
     """Each int32 lane holds two int16; multiply them pairwise and add the two products."""
-
-    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        shorts = [builder.bitcast(value, ir.VectorType(I16, 2 * LANES)) for value in values]
-        if not HAS_AVX2:
-            wide = [builder.sext(value, ir.VectorType(I32, 2 * LANES)) for value in shorts]
-            terms = builder.mul(*wide)
-            return builder.add(
-                *(_shuffle(builder, terms, terms, range(odd, 2 * LANES, 2)) for odd in (0, 1))
-            )
-        name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
-        low, high = (
-            _call(
-                builder,
-                name,
-                ir.VectorType(I32, LANES // 2),
-                [_shuffle(builder, value, value, range(at, at + LANES)) for value in shorts],
-            )
-            for at in (0, LANES)
+    shorts = [builder.bitcast(value, ir.VectorType(I16, 2 * LANES)) for value in (a, b)]
+    if not HAS_AVX2:
+        wide = [builder.sext(value, ir.VectorType(I32, 2 * LANES)) for value in shorts]
+        terms = builder.mul(*wide)
+        return builder.add(
+            *(_shuffle(builder, terms, terms, range(odd, 2 * LANES, 2)) for odd in (0, 1))
         )
-        return _shuffle(builder, low, high, range(LANES))
+    name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+    low, high = (
+        _call(
+            builder,
+            name,
+            ir.VectorType(I32, LANES // 2),
+            [_shuffle(builder, value, value, range(at, at + LANES)) for value in shorts],
+        )
+        for at in (0, LANES)
+    )
+    return _shuffle(builder, low, high, range(LANES))
 
-    return a(a, a), build
+
+@intrinsic
+def empty_tile(_: Any, dtype: Any) -> Any:
+    """`TILE_ROWS` vectors of zeros."""
+    tile = types.UniTuple(Vector(dtype), TILE_ROWS)
+    return tile(dtype), lambda context, *_: context.get_constant_null(tile)
+
+
+@intrinsic
+def add_outer(_: Any, tile: Any, array: Any, index: Any, vector: Any) -> Any:
+    """tile[i] + array[index + i] * vector for each i. An int32 is taken as a pair of int16."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start, rows = _address(context, builder, array, *values[1:3]), []
+        for i, row in enumerate(cgutils.unpack_tuple(builder, values[0])):
+            factor = _repeat(builder, builder.load(builder.gep(start, [I32(i)])), vector.lanes)
+            if vector.dtype == types.int32:
+                rows.append(builder.add(row, _pair_dot(builder, values[3], factor)))
+            else:
+                rows.append(_float_call(builder, "fmuladd", [values[3], factor, row]))
+        return context.make_tuple(builder, tile, rows)
+
+    return tile(tile, array, types.intp, vector), build
 
 
 @intrinsic
