@@ -19,7 +19,7 @@ from .simd import (
     transpose,
     weigh,
 )
-from .target import FLOAT64_LANES, LANES, READS_FLOAT16, inlined, kernel
+from .target import LANES, READS_FLOAT16, VECTOR_BYTES, inlined, kernel
 
 Array = NDArray[Any]
 
@@ -75,7 +75,7 @@ def describe(
 
 def buffer(rows: int, columns: int, dtype: np.dtype | type) -> Array:
     """Zeros starting on a cache line, with rows padded to whole vectors."""
-    pitch = padded(columns, FLOAT64_LANES if np.dtype(dtype) == np.float64 else LANES)
+    pitch = padded(columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
     if pitch % 128 == 0:  # Rows a large power of two apart would share a few cache sets.
         pitch += LANES
     size = rows * pitch * np.dtype(dtype).itemsize

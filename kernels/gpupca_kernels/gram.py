@@ -20,7 +20,7 @@ from .simd import (
     store,
     truncate,
 )
-from .target import FLOAT64_LANES, LANES, TILE_ROWS, inlined, kernel
+from .target import LANES, TILE_ROWS, inlined, kernel
 
 PAIRS = BLOCK_ROWS // 2
 
@@ -175,14 +175,14 @@ def add_int16_gram(
 def _multiply_float64(x: Stored, row: int, rows: int, strip: Strip, out: Array) -> None:
     f8, block, pitch = np.float64, strip.block, strip.block.shape[1]
     ahead = (row + rows) * x.line_stride
-    for j in range(0, strip.width, FLOAT64_LANES):
-        for i in range(0, min(j + FLOAT64_LANES, strip.width), TILE_ROWS):
+    for j in range(0, strip.width, lanes_of(f8)):
+        for i in range(0, min(j + lanes_of(f8), strip.width), len(empty_tile(f8))):
             tile = empty_tile(f8)
             for start in range(0, rows * pitch, pitch):
                 prefetch(x.origin, ahead)
                 ahead += 8
                 tile = add_outer(tile, block, start + i, load(block, start + j, f8))
-            for below in range(TILE_ROWS):
+            for below in range(len(tile)):
                 at = (i + below) * out.shape[1] + j
                 store(out, at, load(out, at, f8) + tile[below])
 

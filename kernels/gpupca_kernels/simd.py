@@ -12,18 +12,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .target import FLOAT64_LANES, HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS
+from .target import HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS, VECTOR_BYTES
 
 I16, I32 = ir.IntType(16), ir.IntType(32)
 TRANSPOSE_SIDE = 8
 
 
 class Vector(types.Type):
-    """A fixed number of float32, int32 or float64 values."""
+    """`VECTOR_BYTES` bytes of one numeric type."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = getattr(dtype, "dtype", dtype)
-        self.lanes = LANES if self.dtype.bitwidth == 32 else FLOAT64_LANES
+        self.lanes = VECTOR_BYTES * 8 // self.dtype.bitwidth
         super().__init__(f"Vector({self.dtype})")
 
 
@@ -263,11 +263,12 @@ def _pair_dot(builder: Any, a: Any, b: Any) -> Any:
         return builder.add(
             *(_shuffle(builder, terms, terms, range(odd, 2 * LANES, 2)) for odd in (0, 1))
         )
-    name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+    if HAS_AVX512:
+        return _call(builder, "llvm.x86.avx512.pmaddw.d.512", a.type, shorts)
     low, high = (
         _call(
             builder,
-            name,
+            "llvm.x86.avx2.pmadd.wd",
             ir.VectorType(I32, LANES // 2),
             [_shuffle(builder, value, value, range(at, at + LANES)) for value in shorts],
         )
@@ -278,8 +279,8 @@ def _pair_dot(builder: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def empty_tile(_: Any, dtype: Any) -> Any:
-    """`TILE_ROWS` vectors of zeros."""
-    tile = types.UniTuple(Vector(dtype), TILE_ROWS)
+    """Vectors of zeros: `TILE_ROWS` of them, or as many as make a square."""
+    tile = types.UniTuple(Vector(dtype), min(TILE_ROWS, Vector(dtype).lanes))
     return tile(dtype), lambda context, *_: context.get_constant_null(tile)
 
 

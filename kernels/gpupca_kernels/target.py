@@ -15,11 +15,11 @@ HAS_AVX512 = "+avx512bw" in _FEATURES
 HAS_AVX2 = "+avx2" in _FEATURES
 READS_FLOAT16 = "+f16c" in _FEATURES or platform.machine().lower() in ("arm64", "aarch64")
 
-# A vector of 32-bit values is two x86 registers. Float64 ones stay short, to suit narrow data.
-LANES = 32 if HAS_AVX512 else 16
-FLOAT64_LANES = 8
-# A tile of products is this many vectors, which is enough to hide latency and fits the registers.
-TILE_ROWS = 8 if HAS_AVX512 else 4
+# A vector is a cache line: one AVX-512 register, or several smaller ones.
+VECTOR_BYTES = 64
+LANES = VECTOR_BYTES // 4
+# A tile of products is up to this many vectors, which hides latency and fits the registers.
+TILE_ROWS = 16 if HAS_AVX512 else 4
 
 # Kernels allocate nothing, so they need no reference counts, whose atomics would clog inner loops.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
