@@ -132,24 +132,34 @@ def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> No
             store(strip.packed, column * PAIRS + i // 2 * LANES, high_halves(even, odd))
 
 
+@inlined
+def _next_block(x: Stored, row: int, rows: int, width: int, steps: int) -> tuple[int, int]:
+    """Where the next block starts, and the pace that fetches it over `steps` steps of arithmetic."""
+    if not x.lines_are_rows or x.line_stride > 2 * width:
+        return 0, 0
+    return (row + rows) * x.line_stride, -(-rows * x.line_stride // steps)
+
+
 @kernel
-def _multiply_packed(
-    a: Array, a_steps: Array, b: Array, b_steps: Array, pairs: int, upper: bool, out: Array, at: int
-) -> None:
-    pitch = out.shape[1]
-    for top in range(0, a_steps.size, LANES):
-        for j in range(top if upper else 0, b_steps.size, LANES):
-            for i in range(top, top + LANES, TILE_ROWS):
-                corner = at + i * pitch + j
+def _multiply_packed(x: Stored, row: int, rows: int, a: Strip, b: Strip, out: Array) -> None:
+    pitch, pairs, diagonal = out.shape[1], (rows + 1) // 2, a.first == b.first
+    panels = a.steps.size // LANES
+    steps = panels * (panels + 1) // 2 * (LANES // TILE_ROWS) * pairs
+    ahead, pace = _next_block(x, row, rows, a.width, steps)
+    for top in range(0, a.width, LANES):
+        for j in range(top if diagonal else 0, b.width, LANES):
+            for i in range(top, min(top + LANES, a.width), TILE_ROWS):
+                corner = (a.first + i) * pitch + b.first + j
                 for below in range(TILE_ROWS):
                     for along in range(0, LANES, 8):
                         prefetch(out, corner + below * pitch + along)
                 tile = empty_tile(np.int32)
-                for pair in range(pairs):
-                    v = load(b, j * PAIRS + pair * LANES, np.int32)
-                    tile = add_outer(tile, a, top * PAIRS + pair * LANES + i - top, v)
-                for below in range(TILE_ROWS):
-                    add_scaled(out, corner + below * pitch, tile[below], b_steps, j, a_steps[i + below])
+                for at in range(0, pairs * LANES, LANES):
+                    prefetch(x.origin, ahead)
+                    ahead += pace
+                    v = load(b.packed, j * PAIRS + at, np.int32)
+                    tile = add_outer(tile, a.packed, top * PAIRS + at + i - top, v)
+                add_scaled(out, corner, pitch, tile, a.steps, i, b.steps, j)
 
 
 @kernel
@@ -160,29 +170,29 @@ def add_int16_gram(
 
     `first_row` is where these `count` rows start in the whole matrix, on a block's boundary.
     """
-    diagonal = left.first == right.first
-    at = left.first * out.shape[1] + right.first
     for row in range(0, count, BLOCK_ROWS):
         rows, number = min(BLOCK_ROWS, count - row), (first_row + row) // BLOCK_ROWS
         _pack(x, row, rows, number, left)
-        if not diagonal:
+        if left.first != right.first:
             _pack(y, row, rows, number, right)
-        pairs = (rows + 1) // 2
-        _multiply_packed(left.packed, left.steps, right.packed, right.steps, pairs, diagonal, out, at)
+        _multiply_packed(x, row, rows, left, right, out)
 
 
 @inlined
 def _multiply_float64(x: Stored, row: int, rows: int, strip: Strip, out: Array) -> None:
-    f8, block, pitch = np.float64, strip.block, strip.block.shape[1]
-    ahead = (row + rows) * x.line_stride
-    for j in range(0, strip.width, lanes_of(f8)):
-        for i in range(0, min(j + lanes_of(f8), strip.width), len(empty_tile(f8))):
+    f8, block, pitch, width = np.float64, strip.block, strip.block.shape[1], strip.width
+    lanes, height = lanes_of(f8), len(empty_tile(f8))
+    panels = -(-width // lanes)
+    steps = panels * (panels + 1) // 2 * (lanes // height) * rows
+    ahead, pace = _next_block(x, row, rows, width, steps)
+    for j in range(0, width, lanes):
+        for i in range(0, min(j + lanes, width), height):
             tile = empty_tile(f8)
             for start in range(0, rows * pitch, pitch):
                 prefetch(x.origin, ahead)
-                ahead += 8
+                ahead += pace
                 tile = add_outer(tile, block, start + i, load(block, start + j, f8))
-            for below in range(len(tile)):
+            for below in range(height):
                 at = (i + below) * out.shape[1] + j
                 store(out, at, load(out, at, f8) + tile[below])
 

@@ -167,24 +167,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(_: Any, totals: Any, index: Any, vector: Any, factors: Any, at: Any, by: Any) -> Any:
-    """totals[index + lane] += vector[lane] * factors[at + lane] * by, all in float64."""
-
-    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
-        doubles = ir.VectorType(ir.DoubleType(), vector.lanes)
-        target = _address(context, builder, totals, *values[:2])
-        scale = _read(builder, _address(context, builder, factors, *values[3:5]), vector.lanes)
-        terms = [
-            builder.fmul(builder.sitofp(values[2], doubles), scale),
-            _repeat(builder, values[5], vector.lanes),
-            _read(builder, target, vector.lanes),
-        ]
-        _write(builder, target, _float_call(builder, "fmuladd", terms))
-
-    return types.void(totals, types.intp, vector, factors, types.intp, types.float64), build
-
-
-@intrinsic
 def splat(_: Any, scalar: Any, dtype: Any) -> Any:
     """One value in every lane."""
     vector = Vector(dtype)
@@ -299,6 +281,29 @@ def add_outer(_: Any, tile: Any, array: Any, index: Any, vector: Any) -> Any:
         return context.make_tuple(builder, tile, rows)
 
     return tile(tile, array, types.intp, vector), build
+
+
+@intrinsic
+def add_scaled(
+    _: Any, out: Any, at: Any, pitch: Any, tile: Any, down: Any, i: Any, across: Any, j: Any
+) -> Any:
+    """out[at + r * pitch + c] += tile[r][c] * down[i + r] * across[j + c], all in float64."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        target = _address(context, builder, out, *values[:2])
+        row_scales = _address(context, builder, down, *values[4:6])
+        scales = _read(builder, _address(context, builder, across, *values[6:]), LANES)
+        for r, row in enumerate(cgutils.unpack_tuple(builder, values[3])):
+            terms = [
+                builder.fmul(builder.sitofp(row, scales.type), scales),
+                _repeat(builder, builder.load(builder.gep(row_scales, [I32(r)])), LANES),
+                _read(builder, target, LANES),
+            ]
+            _write(builder, target, _float_call(builder, "fmuladd", terms))
+            target = builder.gep(target, [values[2]])
+
+    index = types.intp
+    return types.void(out, index, index, tile, down, index, across, index), build
 
 
 @intrinsic
