@@ -44,7 +44,9 @@ def peers():
 
 
 def _sklearn(solver, X, k):
-    return sklearn.decomposition.PCA(k, svd_solver=solver, random_state=0).fit(X).explained_variance_
+    return (
+        sklearn.decomposition.PCA(k, svd_solver=solver, random_state=0).fit(X).explained_variance_
+    )
 
 
 def _faiss(X, k):

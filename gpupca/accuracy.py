@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
+Float = type[np.floating]
 Precision = Literal["int16", "float32", "float64"]
 
 EPS = float(np.finfo(np.float64).eps)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import backends, routes, selection
-from .accuracy import SMALL, Floats, Tolerance
+from .accuracy import SMALL, Float, Floats, Tolerance
 from .model import Model, complete_axes, orient
 from .plan import Facts, Plan, make_plan, transfer_pays
 from .problem import Problem, Settings
@@ -92,7 +92,9 @@ def _conclude(problem: Problem, attempt: Attempt, accurate: bool, reason: str) -
     _require_in_range(deviations, dtype)
     axes = orient(complete_axes(kept.vectors, count))
     others = min(math.floor(problem.samples), features) - count
-    noise = _left_over(problem, attempt, count) * data.unit * data.unit / others if others > 0 else 0
+    noise = (
+        _left_over(problem, attempt, count) * data.unit * data.unit / others if others > 0 else 0
+    )
     # How much larger the terms of a score are than the score itself.
     cancellation = np.sqrt((kept.vectors**2 @ data.norms**2) / kept.values).max(initial=1)
     view = data.view
@@ -133,7 +135,7 @@ def _left_over(problem: Problem, attempt: Attempt, count: int) -> float:
     return measured if measured > tolerance.null * attempt.total else 0.0
 
 
-def _require_in_range(deviations: Floats, dtype: type[np.floating]) -> None:
+def _require_in_range(deviations: Floats, dtype: Float) -> None:
     largest, limits = deviations.max(initial=0), np.finfo(dtype)
     if largest and not math.sqrt(limits.tiny) <= largest <= math.sqrt(limits.max):
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from . import memory, passes
-from .accuracy import SMALL, Floats
+from .accuracy import SMALL, Float, Floats
 from .backends.base import Backend
 from .sources.matrix import Array, Matrix
 from .sources.view import View
@@ -42,7 +42,7 @@ class Model:
     @classmethod
     def rounded(
         cls,
-        dtype: type[np.floating],
+        dtype: Float,
         shift: Floats,
         rest: Floats,
         scale: Floats | None,
@@ -61,16 +61,13 @@ class Model:
         """Scores, with variance 1 if whitened; a null axis then scores 0."""
         delicate = whiten and self.digits.cancellation > FLOAT32_CANCELLATION
         dtype = np.float64 if delicate or self.axes.dtype == np.float64 else X.result_dtype
-        axes = backend.upload(self._exact_axes() if dtype is np.float64 else self.axes)
-        factors = backend.upload(_inverse(np.sqrt(self.variances, dtype=dtype))) if whiten else None
-        out = _Output(backend, X, len(self.axes))
-
-        def receive(rows: slice, scores: Array) -> None:
-            if factors is not None:
-                scores *= factors
-            out.put(rows, scores)
-
-        passes.project(backend, self._view(X), axes, dtype, receive)
+        axes = self._exact_axes() if dtype is np.float64 else self.axes
+        if whiten:
+            axes = axes * _inverse(np.sqrt(self.variances, dtype=dtype))[:, None]
+        out = _Output(backend, X, len(axes))
+        passes.project(
+            backend, self._view(X), backend.upload(axes), dtype, out.put, out.direct(dtype)
+        )
         return out.array
 
     def inverse_transform(self, backend: Backend, Y: Matrix, whiten: bool) -> Array:
@@ -88,7 +85,7 @@ class Model:
             out.put(rows, block)
 
         view = View(Y, np.zeros(count), np.zeros(count), gain)
-        passes.project(backend, view, axes.T, dtype, receive)
+        passes.project(backend, view, axes.T, dtype, receive, out.direct(dtype))
         return out.array
 
     def reconstruction_error(self, backend: Backend, X: Matrix, whiten: bool) -> Array:
@@ -189,6 +186,11 @@ class _Output:
                 "Pass fewer rows at a time.",
             )
         self.array = (np if on_host else backend.xp).empty((rows, width), X.result_dtype)
+
+    def direct(self, dtype: Float) -> Array | None:
+        """The result itself, if the backend can write products of this dtype into it."""
+        on_backend = isinstance(self.array, self.backend.xp.ndarray)
+        return self.array if on_backend and self.array.dtype == dtype else None
 
     def put(self, rows: slice, block: Array, check: bool = True) -> None:
         block = block.astype(self.array.dtype, copy=False)

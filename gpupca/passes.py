@@ -7,8 +7,8 @@ from operator import add
 
 import numpy as np
 
-from .accuracy import SMALL, Precision
-from .backends.base import ROW_UNIT, TILE_UNIT, Backend, Job, Moments, Reader, Tile
+from .accuracy import SMALL, Float, Precision
+from .backends.base import ROW_UNIT, TILE_UNIT, Backend, Job, Moments, Tile
 from .sources.matrix import Array, spans
 from .sources.view import View
 
@@ -58,23 +58,25 @@ def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Mom
     return grams[0][:columns, :columns], reduce(add, parts)
 
 
-def gram_product(backend: Backend, view: View, vectors: Array, dtype: type[np.floating]) -> Array:
+def gram_product(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array:
     """V AᵀA for vectors in the rows of V, reading each block once and adding up in float64."""
     xp, (rows, columns) = backend.xp, view.shape
     workers = backend.workers(view.matrix)
     length = _block_rows(backend, view, workers, columns, dtype)
     thin = xp.ascontiguousarray(vectors.T, dtype=dtype)
-    groups = _split(rows, workers, length)
-    totals = [xp.zeros(vectors.shape) for _ in groups]
 
-    def job(group: slice, total: Array) -> Job:
+    def by_blas(group: slice, total: Array) -> Job:
         read = backend.reader(view, dtype)
         for part in spans(group.start, group.stop, length):
             block = read(part, slice(0, columns))
             total += (block @ thin).T @ block
             yield
 
-    backend.run(list(map(job, groups, totals)))
+    groups = _split(rows, workers, length)
+    totals = [xp.zeros(vectors.shape) for _ in groups]
+    backend.run(
+        list(map(backend.fused_gram_product(view, vectors, dtype) or by_blas, groups, totals))
+    )
     return reduce(add, totals)
 
 
@@ -109,54 +111,53 @@ def project(
     backend: Backend,
     view: View,
     vectors: Array,
-    dtype: type[np.floating],
+    dtype: Float,
     receive: Callable[[slice, Array], None],
+    out: Array | None = None,
 ) -> None:
-    """Hand `receive` each run of rows of AVᵀ, for vectors in the rows of V."""
-    columns = view.shape[1]
-    width = min(columns, max(WIDEST_STRIP // 2, backend.block_bytes // (8 * ROW_UNIT)))
-    if view.matrix.size <= SMALL or columns < 2 * width:
-        width = columns
+    """Hand `receive` each run of rows of AVᵀ, for vectors in the rows of V.
+
+    The runs are written straight into `out`, if there is one.
+    """
+    xp, (rows, columns), count = backend.xp, view.shape, len(vectors)
+    workers = backend.workers(view.matrix)
+    fused = backend.fused_projection(view, vectors, dtype)
+    width = columns if columns < WIDEST_STRIP or view.matrix.size <= SMALL else WIDEST_STRIP // 2
+    held = max(1 if fused else width, count if out is None else min(count, ROW_UNIT))
+    length = _block_rows(backend, view, workers, held, dtype)
     thin = vectors.astype(dtype, copy=False).T
 
-    def step(read: Reader, rows: slice) -> None:
-        products = (read(rows, strip) @ thin[strip] for strip in spans(0, columns, width))
-        receive(rows, reduce(add, products))
+    def job(group: slice) -> Job:
+        read = backend.reader(view, dtype)
+        for part in spans(group.start, group.stop, length):
+            scores = xp.empty((part.stop - part.start, count), dtype) if out is None else out[part]
+            if fused:
+                yield from fused(part, scores)
+            else:
+                xp.matmul(read(part, slice(0, width)), thin[:width], out=scores)
+                for strip in spans(width, columns, width):
+                    scores += read(part, strip) @ thin[strip]
+            receive(part, scores)
+            yield
 
-    _each_block(backend, view, dtype, max(width, len(vectors)), step)
+    backend.run([job(group) for group in _split(rows, workers, min(length, ROW_UNIT))])
 
 
 def decompose(
     backend: Backend, view: View, axes: Array, receive: Callable[[slice, Array, Array], None]
 ) -> None:
     """Hand `receive` each run of rows' scores on orthonormal `axes` and what those miss."""
-    columns = view.shape[1]
-
-    def step(read: Reader, rows: slice) -> None:
-        block = read(rows, slice(0, columns))
-        scores = block @ axes.T
-        block -= scores @ axes
-        receive(rows, scores, block)
-
-    _each_block(backend, view, np.float64, 3 * columns, step)
-
-
-def _each_block(
-    backend: Backend,
-    view: View,
-    dtype: type[np.floating],
-    width: int,
-    step: Callable[[Reader, slice], None],
-) -> None:
-    """Call `step` on runs of rows, in any order and thread; it holds `width` values for a row."""
-    rows = view.shape[0]
+    rows, columns = view.shape
     workers = backend.workers(view.matrix)
-    length = _block_rows(backend, view, workers, width, dtype)
+    length = _block_rows(backend, view, workers, 3 * columns, np.float64)
 
     def job(group: slice) -> Job:
-        read = backend.reader(view, dtype)
+        read = backend.reader(view, np.float64)
         for part in spans(group.start, group.stop, length):
-            step(read, part)
+            block = read(part, slice(0, columns))
+            scores = block @ axes.T
+            block -= scores @ axes
+            receive(part, scores, block)
             yield
 
     backend.run([job(group) for group in _split(rows, workers, length)])
@@ -181,11 +182,11 @@ def _block_rows(
     backend: Backend, view: View, workers: int, width: int, dtype: type, depth: int = ROW_UNIT
 ) -> int:
     """Rows that fill a block, or `depth` of them since BLAS likes that; fewer if memory is short."""
-    if view.matrix.size <= SMALL:
-        return max(1, SMALL // width)
     row_bytes = width * np.dtype(dtype).itemsize
-    affordable = int(_scratch_bytes(view) / (workers * row_bytes))
     fitting = backend.block_bytes // row_bytes
+    if view.matrix.size <= SMALL:
+        return max(fitting, min(depth, SMALL // width), 1)
+    affordable = int(_scratch_bytes(view) / (workers * row_bytes))
     return max(min(max(fitting, depth), affordable), fitting // 8, 16)
 
 
@@ -218,7 +219,11 @@ def _tile_by_blas(backend: Backend, tile: Tile, workers: int) -> Job:
         yield
     if diagonal:
         moments = tile.moments
-        for total, part in [(moments.sums, sums), (moments.squares, squares), (moments.lumps, lumps)]:
+        for total, part in [
+            (moments.sums, sums),
+            (moments.squares, squares),
+            (moments.lumps, lumps),
+        ]:
             total[tile.left] = backend.download(part)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import passes
-from .accuracy import GRAM_NULL, SMALL, Floats, Spectrum
+from .accuracy import GRAM_NULL, SMALL, Float, Floats, Spectrum
 from .plan import Route
 from .problem import Centred, Problem
 from .rounding import Rounding
@@ -141,7 +141,7 @@ def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
     start = None
     for dtype in (np.float32, np.float64)[route.precision == "float64" :]:
 
-        def multiply(vectors: Array, dtype: type[np.floating] = dtype) -> Array:
+        def multiply(vectors: Array, dtype: Float = dtype) -> Array:
             return problem.read(passes.gram_product, data.tall, vectors, dtype)
 
         operator = Operator(size, multiply, cost=2 * length * size)
@@ -178,7 +178,10 @@ def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
     backend, data, spectrum = problem.backend, attempt.data, attempt.spectrum
     needed = problem.relied_on(spectrum, attempt.total)
     good = problem.tolerance.met_by(needed.values, needed.errors, needed.residuals)
-    if attempt.precision != "float64" or (needed.values[~good] > GRAM_NULL * spectrum.values[0]).any():
+    if (
+        attempt.precision != "float64"
+        or (needed.values[~good] > GRAM_NULL * spectrum.values[0]).any()
+    ):
         return
     vectors = backend.upload(spectrum.vectors)
     if not problem.wide:
@@ -210,7 +213,7 @@ def _measured(problem: Problem) -> Centred:
     return problem.exact
 
 
-def _scores(problem: Problem, view: View, vectors: Array, dtype: type[np.floating]) -> Array:
+def _scores(problem: Problem, view: View, vectors: Array, dtype: Float) -> Array:
     """V Aᵀ in float64."""
     scores = problem.backend.xp.empty((view.shape[0], len(vectors)))
     problem.read(passes.project, view, vectors, dtype, scores.__setitem__)

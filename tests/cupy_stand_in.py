@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 FUNCTIONS = (
-    "ascontiguousarray concatenate einsum empty eye isfinite ones sqrt triu where zeros"
+    "ascontiguousarray concatenate einsum empty eye isfinite matmul ones sqrt triu where zeros"
 ).split()
 LINALG = ["eigh", "norm", "qr", "svd"]
 METHODS = ["all", "astype", "copy", "diagonal", "sum", "trace"]
@@ -146,7 +146,7 @@ def _wrap(value):
 def _on_card(function):
     def call(*args, **kwargs):
         with np.errstate(all="ignore"):
-            return _wrap(function(*_unwrap(args), **kwargs))
+            return _wrap(function(*_unwrap(args), **dict(_unwrap(list(kwargs.items())))))
 
     return call
 

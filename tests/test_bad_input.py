@@ -169,6 +169,8 @@ def test_work_beyond_the_memory_is_refused_before_any_is_done():
 
 
 def test_a_tolerance_out_of_reach_warns_with_the_figure_reached():
-    with pytest.warns(ConvergenceWarning, match=r"error of 1.2e-07, short of the target of 1.0e-12"):
+    with pytest.warns(
+        ConvergenceWarning, match=r"error of 1.2e-07, short of the target of 1.0e-12"
+    ):
         pca = PCA(tol=1e-12).fit(GOOD.astype("f4"))
     assert_array_equal(pca.components_, np.eye(2))

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..accuracy import Floats, Precision
+from ..accuracy import Float, Floats, Precision
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 
@@ -17,6 +17,9 @@ Job = Iterator[None]
 
 Reader = Callable[[slice, slice], Array]
 """Gives some rows and columns of a view. The block is the caller's until the next call."""
+
+Product = Callable[[slice, Array], Job]
+"""Multiplies some rows of a view by fixed vectors, into the given array. Safe in any thread."""
 
 # Tiles start on multiples of this, and a Gram matrix is padded to one, which suits every kernel.
 TILE_UNIT = 32
@@ -120,15 +123,23 @@ class Backend(ABC):
         """A kernel for the whole tile, where one beats blocks and matrix products."""
         return None
 
-    def reader(self, view: View, dtype: type[np.floating]) -> Reader:
+    def fused_projection(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        """A kernel that writes AVᵀ, where one beats blocks and matrix products."""
+        return None
+
+    def fused_gram_product(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        """Likewise, one that adds V AᵀA."""
+        return None
+
+    def reader(self, view: View, dtype: Float) -> Reader:
         """Reads blocks of `view` in `dtype`."""
         xp = self.xp
 
         def read(rows: slice, columns: slice) -> Array:
             samples, features = view.locate(rows, columns)
-            block = self.upload(view.matrix.piece(samples, features)).astype(dtype)
+            piece = self.upload(view.matrix.piece(samples, features))
             shift, gain, offset = map(self.upload, view.terms(features, dtype))
-            block -= shift
+            block = piece.astype(dtype, copy=False) - shift
             block *= gain
             block += offset
             if view.roots is not None:

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.linalg
 
 from .. import memory
-from ..accuracy import SMALL, Floats, Precision
+from ..accuracy import SMALL, Float, Floats, Precision
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from . import threads
-from .base import Backend, Job, Reader, Tile
+from .base import Backend, Job, Product, Reader, Tile
 
 
 def _kernels() -> ModuleType:
@@ -71,7 +71,13 @@ class CpuBackend(Backend):
     def fused(self, tile: Tile) -> Job | None:
         return _kernels().fused(tile) if tile.view.matrix.size > SMALL else None
 
-    def reader(self, view: View, dtype: type[np.floating]) -> Reader:
+    def fused_projection(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        return _kernels().projection(view, vectors, dtype) if view.matrix.size > SMALL else None
+
+    def fused_gram_product(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        return _kernels().gram_product(view, vectors, dtype) if view.matrix.size > SMALL else None
+
+    def reader(self, view: View, dtype: Float) -> Reader:
         if view.matrix.size > SMALL:
             return _kernels().reader(view, dtype)
         return super().reader(view, dtype)

@@ -1,40 +1,86 @@
 """Feeds views to the Numba kernels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpupca_kernels import centre, gram, target
+from gpupca_kernels import centre, gram, target, thin
 
-from ..accuracy import Precision
+from ..accuracy import Float, Precision
 from ..sources.matrix import Array, spans
 from ..sources.view import View
-from .base import ROW_UNIT, Job, Reader, Tile
+from .base import ROW_UNIT, Job, Product, Reader, Tile
 
 # Only x86's paired multiply-add makes 16-bit products quicker than BLAS's float32.
 HAS_FAST_INT16 = target.HAS_AVX2
-# Up to this many columns the float64 kernel beats the cheaper products, which must first pack.
-NARROW = 24
-# Up to this many it beats BLAS in float64.
-WIDEST_FLOAT64 = 96
+# Up to these many columns, the float64 kernel beats each other way to multiply.
+BEATS_INT16, BEATS_FLOAT32_BLAS, BEATS_FLOAT64_BLAS = 8, 128, 512
+# Past these, BLAS's packing repays itself, or a block no longer fits in the cache.
+MOST_VECTORS, WIDEST_THIN = 128, 4096
 
 
 def cheap_precision(columns: int) -> Precision | None:
     if HAS_FAST_INT16:
-        return "int16" if columns > NARROW else None
-    return "float32" if columns > WIDEST_FLOAT64 else None
+        return "int16" if columns > BEATS_INT16 else None
+    return "float32" if columns > BEATS_FLOAT32_BLAS else None
 
 
 def fused(tile: Tile) -> Job | None:
     if tile.precision == "int16":
         return _run_tile(tile, tile.view.matrix.result_dtype)
     whole = tile.left == tile.right == slice(0, tile.view.shape[1])
-    narrow = tile.precision == "float64" and whole and tile.left.stop <= WIDEST_FLOAT64
+    narrow = tile.precision == "float64" and whole and tile.left.stop <= BEATS_FLOAT64_BLAS
     return _run_tile(tile, np.float64) if narrow or tile.gram is None else None
 
 
-def reader(view: View, dtype: type[np.floating]) -> Reader:
+def projection(view: View, vectors: Array, dtype: Float) -> Product | None:
+    if not _is_thin(view, vectors):
+        return None
+    calls = _thin_calls(view, vectors, dtype)
+
+    def project(rows: slice, out: Array) -> Job:
+        for part, x, work in calls(rows):
+            thin.project(x, part.stop - part.start, work, out[part.start - rows.start :])
+            yield
+
+    return project
+
+
+def gram_product(view: View, vectors: Array, dtype: Float) -> Product | None:
+    if not _is_thin(view, vectors):
+        return None
+    calls, (count, columns) = _thin_calls(view, vectors, dtype), vectors.shape
+
+    def add(rows: slice, total: Array) -> Job:
+        padded = centre.buffer(centre.padded(columns), centre.padded(count), np.float64)
+        for part, x, work in calls(rows):
+            thin.add_gram_product(x, part.stop - part.start, work, padded)
+            yield
+        total += padded[:columns, :count].T
+
+    return add
+
+
+def _is_thin(view: View, vectors: Array) -> bool:
+    return 0 < len(vectors) <= MOST_VECTORS and view.shape[1] <= WIDEST_THIN
+
+
+def _thin_calls(
+    view: View, vectors: Array, dtype: Float
+) -> Callable[[slice], Iterator[tuple[slice, centre.Stored, thin.Workspace]]]:
+    describe, packed = _describer(view, dtype), thin.pack_vectors(vectors, dtype)
+    columns = slice(0, view.shape[1])
+
+    def calls(rows: slice) -> Iterator[tuple[slice, centre.Stored, thin.Workspace]]:
+        for part in _calls(view, rows, columns.stop):
+            x = describe(part, columns)
+            yield part, x, thin.new_workspace(packed, len(vectors), x.lines_are_rows)
+
+    return calls
+
+
+def reader(view: View, dtype: Float) -> Reader:
     describe, out = _describer(view, dtype), np.empty((0, 0), dtype)
 
     def read(rows: slice, columns: slice) -> Array:
@@ -50,7 +96,7 @@ def reader(view: View, dtype: type[np.floating]) -> Reader:
     return read
 
 
-def _describer(view: View, dtype: type[np.floating]) -> Callable[[slice, slice], centre.Stored]:
+def _describer(view: View, dtype: Float) -> Callable[[slice, slice], centre.Stored]:
     def padded(vector: Array) -> Array:
         return np.concatenate([vector, np.zeros(target.LANES)], dtype=dtype)
 
@@ -70,7 +116,16 @@ def _describer(view: View, dtype: type[np.floating]) -> Callable[[slice, slice],
     return describe
 
 
-def _run_tile(tile: Tile, dtype: type[np.floating]) -> Job:
+def _calls(view: View, rows: slice, width: int) -> Iterator[slice]:
+    """Long calls keep many threads from queueing for the GIL; a piece that is a copy stays short."""
+    matrix = view.matrix
+    in_place = matrix.device is None and not matrix.copies
+    in_place = in_place and centre.is_readable(matrix.piece(slice(0, 2), slice(0, 2)))
+    entries = 2**22 if in_place else 2**19
+    return spans(rows.start, rows.stop, max(1, entries // (width * ROW_UNIT)) * ROW_UNIT)
+
+
+def _run_tile(tile: Tile, dtype: Float) -> Job:
     view, packs = tile.view, tile.precision == "int16"
     describe = _describer(view, dtype)
 
@@ -80,17 +135,15 @@ def _run_tile(tile: Tile, dtype: type[np.floating]) -> Job:
     diagonal = tile.left == tile.right
     left = strip(tile.left)
     right = left if diagonal else strip(tile.right)
-    # Long calls keep many threads from queueing for the GIL; a piece that is a copy stays short.
-    corner = view.matrix.host_piece(slice(0, 2), slice(0, 2))
-    entries = 2**22 if centre.is_readable(corner) and not view.matrix.copies else 2**19
-    length = max(1, entries // (left.width * ROW_UNIT)) * ROW_UNIT
-    for rows in spans(tile.rows.start, tile.rows.stop, length):
+    for rows in _calls(view, tile.rows, left.width):
         x, count = describe(rows, tile.left), rows.stop - rows.start
         if packs:
             y = x if diagonal else describe(rows, tile.right)
             gram.add_int16_gram(x, y, rows.start, count, left, right, tile.gram)
         else:
-            gram.add_float64_moments(x, count, left, np.empty((0, 0)) if tile.gram is None else tile.gram)
+            gram.add_float64_moments(
+                x, count, left, np.empty((0, 0)) if tile.gram is None else tile.gram
+            )
         yield
     if diagonal:
         totals, moments = left.totals[:, : left.width], tile.moments

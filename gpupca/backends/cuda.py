@@ -28,7 +28,11 @@ class CudaBackend(Backend):
     @contextmanager
     def active(self) -> Iterator[None]:
         # cuSOLVER fails silently unless told to raise.
-        with cupy.cuda.Device(self.device), cupyx.errstate(linalg="raise"), np.errstate(all="ignore"):
+        with (
+            cupy.cuda.Device(self.device),
+            cupyx.errstate(linalg="raise"),
+            np.errstate(all="ignore"),
+        ):
             yield
 
     def memory_bytes(self) -> float:

@@ -71,8 +71,9 @@ def krylov(
         new = W[old:used].copy()
         full = used == limit or (limit < size and used + len(new) > limit)
         last = used == size or spent >= search.budget
-        # A check solves the small problem, so it waits until products have cost as much again.
-        due = (spent - checked) * (operator.cost + 4 * size * used) >= 5 * used**3
+        # This spacing balances the checks' cost against the products wasted after convergence.
+        check_cost = (8 * used + 4 * wanted * size / used) * used**2
+        due = (spent - checked) ** 2 * (operator.cost + 4 * size * used) >= 2 * spent * check_cost
         if used < wanted or not (full or last or due):
             continue
         checked, keep = spent, min(used, wanted + block * full)

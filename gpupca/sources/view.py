@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..accuracy import Floats
+from ..accuracy import Float, Floats
 from .matrix import Matrix
 
 
@@ -37,7 +37,7 @@ class View:
         """The samples and features under some rows and columns."""
         return (columns, rows) if self.transposed else (rows, columns)
 
-    def terms(self, features: slice, dtype: type[np.floating]) -> tuple[Floats, Floats, Floats]:
+    def terms(self, features: slice, dtype: Float) -> tuple[Floats, Floats, Floats]:
         """Some features' shift, gain and offset in `dtype`, for (x − shift) · gain + offset."""
         exact, gain = self.shift[features], self.gain[features]
         shift = exact.astype(dtype, copy=False)

@@ -13,7 +13,6 @@ from .simd import (
     lanes_of,
     load,
     load_first,
-    prefetch,
     splat,
     store,
     transpose,
@@ -87,6 +86,14 @@ def buffer(rows: int, columns: int, dtype: np.dtype | type) -> Array:
 def padded(count: int, lanes: int = LANES) -> int:
     """Round up to whole vectors."""
     return -(-count // lanes) * lanes
+
+
+@inlined
+def next_block(x: Stored, row: int, rows: int, width: int, steps: int) -> tuple[int, int]:
+    """Where the next block starts, and the pace that fetches it over `steps` steps of arithmetic."""
+    if not x.lines_are_rows or x.line_stride > 2 * width:
+        return 0, 0
+    return (row + rows) * x.line_stride, -(-rows * x.line_stride // steps)
 
 
 @inlined

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .centre import BLOCK_ROWS, Array, Stored, buffer, padded, read_block
+from .centre import BLOCK_ROWS, Array, Stored, buffer, next_block, padded, read_block
 from .simd import (
     TRANSPOSE_SIDE,
     add_outer,
     add_scaled,
+    add_widened,
     empty_tile,
     fma,
     high_halves,
@@ -23,6 +24,8 @@ from .simd import (
 from .target import LANES, TILE_ROWS, inlined, kernel
 
 PAIRS = BLOCK_ROWS // 2
+# Narrow float64 blocks of this many rows stay in the first-level cache.
+FLOAT64_ROWS = 128
 
 # Rounding adds under sqrt(BLOCK_ROWS) to a column's norm, and 46,340 squared still fits an int32.
 # By Cauchy-Schwarz, then, no sum of products can overflow.
@@ -59,7 +62,7 @@ def new_strip(first: int, width: int, dtype: np.dtype | type, *, packs: bool) ->
     return Strip(
         first,
         width,
-        block=buffer(BLOCK_ROWS, whole if packs else width, dtype),
+        block=buffer(BLOCK_ROWS, whole, dtype) if packs else buffer(FLOAT64_ROWS, width, dtype),
         spare=buffer(TRANSPOSE_SIDE, BLOCK_ROWS, dtype),
         measures=buffer(3, LANES, dtype),
         packed=buffer(1, whole * PAIRS * packs, np.int32)[0],
@@ -132,20 +135,12 @@ def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> No
             store(strip.packed, column * PAIRS + i // 2 * LANES, high_halves(even, odd))
 
 
-@inlined
-def _next_block(x: Stored, row: int, rows: int, width: int, steps: int) -> tuple[int, int]:
-    """Where the next block starts, and the pace that fetches it over `steps` steps of arithmetic."""
-    if not x.lines_are_rows or x.line_stride > 2 * width:
-        return 0, 0
-    return (row + rows) * x.line_stride, -(-rows * x.line_stride // steps)
-
-
 @kernel
 def _multiply_packed(x: Stored, row: int, rows: int, a: Strip, b: Strip, out: Array) -> None:
     pitch, pairs, diagonal = out.shape[1], (rows + 1) // 2, a.first == b.first
     panels = a.steps.size // LANES
     steps = panels * (panels + 1) // 2 * (LANES // TILE_ROWS) * pairs
-    ahead, pace = _next_block(x, row, rows, a.width, steps)
+    ahead, pace = next_block(x, row, rows, a.width, steps)
     for top in range(0, a.width, LANES):
         for j in range(top if diagonal else 0, b.width, LANES):
             for i in range(top, min(top + LANES, a.width), TILE_ROWS):
@@ -158,7 +153,7 @@ def _multiply_packed(x: Stored, row: int, rows: int, a: Strip, b: Strip, out: Ar
                     prefetch(x.origin, ahead)
                     ahead += pace
                     v = load(b.packed, j * PAIRS + at, np.int32)
-                    tile = add_outer(tile, a.packed, top * PAIRS + at + i - top, v)
+                    tile = add_outer(tile, a.packed, top * PAIRS + at + i - top, 1, v)
                 add_scaled(out, corner, pitch, tile, a.steps, i, b.steps, j)
 
 
@@ -184,25 +179,23 @@ def _multiply_float64(x: Stored, row: int, rows: int, strip: Strip, out: Array) 
     lanes, height = lanes_of(f8), len(empty_tile(f8))
     panels = -(-width // lanes)
     steps = panels * (panels + 1) // 2 * (lanes // height) * rows
-    ahead, pace = _next_block(x, row, rows, width, steps)
+    ahead, pace = next_block(x, row, rows, width, steps)
     for j in range(0, width, lanes):
         for i in range(0, min(j + lanes, width), height):
             tile = empty_tile(f8)
             for start in range(0, rows * pitch, pitch):
                 prefetch(x.origin, ahead)
                 ahead += pace
-                tile = add_outer(tile, block, start + i, load(block, start + j, f8))
+                tile = add_outer(tile, block, start + i, 1, load(block, start + j, f8))
             for below in range(height):
-                at = (i + below) * out.shape[1] + j
-                store(out, at, load(out, at, f8) + tile[below])
+                add_widened(out, (i + below) * out.shape[1] + j, tile[below])
 
 
 @kernel
 def add_float64_moments(x: Stored, count: int, strip: Strip, gram: Array) -> None:
     """Add to the strip's totals and, unless `gram` is empty, to the upper triangle of xᵀx."""
-    depth = BLOCK_ROWS // 2  # Narrow blocks then stay in the first-level cache.
-    for row in range(0, count, depth):
-        rows = min(depth, count - row)
+    for row in range(0, count, FLOAT64_ROWS):
+        rows = min(FLOAT64_ROWS, count - row)
         read_block(x, row, rows, strip.width, strip.block, strip.spare)
         for column in range(0, strip.width, LANES):
             _measure(x, row, rows, strip, column, min(LANES, strip.width - column))

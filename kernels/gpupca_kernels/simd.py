@@ -167,6 +167,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add_widened(_: Any, totals: Any, index: Any, vector: Any) -> Any:
+    """Add a float vector to consecutive float64 elements."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        target = _address(context, builder, totals, *values[:2])
+        old = _read(builder, target, vector.lanes)
+        new = values[2] if vector.dtype == types.float64 else builder.fpext(values[2], old.type)
+        _write(builder, target, builder.fadd(old, new))
+
+    return types.void(totals, types.intp, vector), build
+
+
+@intrinsic
 def splat(_: Any, scalar: Any, dtype: Any) -> Any:
     """One value in every lane."""
     vector = Vector(dtype)
@@ -267,20 +280,21 @@ def empty_tile(_: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def add_outer(_: Any, tile: Any, array: Any, index: Any, vector: Any) -> Any:
-    """tile[i] + array[index + i] * vector for each i. An int32 is taken as a pair of int16."""
+def add_outer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
+    """tile[i] + array[index + i * step] * vector. An int32 is taken as a pair of int16."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start, rows = _address(context, builder, array, *values[1:3]), []
-        for i, row in enumerate(cgutils.unpack_tuple(builder, values[0])):
-            factor = _repeat(builder, builder.load(builder.gep(start, [I32(i)])), vector.lanes)
+        for row in cgutils.unpack_tuple(builder, values[0]):
+            factor = _repeat(builder, builder.load(start), vector.lanes)
+            start = builder.gep(start, [values[3]])
             if vector.dtype == types.int32:
-                rows.append(builder.add(row, _pair_dot(builder, values[3], factor)))
+                rows.append(builder.add(row, _pair_dot(builder, values[4], factor)))
             else:
-                rows.append(_float_call(builder, "fmuladd", [values[3], factor, row]))
+                rows.append(_float_call(builder, "fmuladd", [values[4], factor, row]))
         return context.make_tuple(builder, tile, rows)
 
-    return tile(tile, array, types.intp, vector), build
+    return tile(tile, array, types.intp, types.intp, vector), build
 
 
 @intrinsic
