@@ -29,7 +29,7 @@ class Workload:
         return replace(self, rows=max(int(self.rows * share), self.components + 2))
 
     def data(self, order="C", decay=1.0):
-        """A rotated spectrum λᵢ ∝ i^-decay over a noise floor, with means of about one deviation."""
+        """A rotated spectrum λᵢ ∝ i^-decay over a noise floor, with means one deviation large."""
         random = np.random.default_rng(0)
         variances = np.arange(1.0, self.columns + 1) ** -decay + 1e-4
         rotation = np.linalg.qr(random.standard_normal((self.columns, self.columns)))[0]

@@ -7,7 +7,8 @@ import numpy as np
 
 from . import backends, routes, selection
 from .accuracy import SMALL, Float, Floats, Tolerance
-from .model import Model, complete_axes, orient
+from .axes import complete_axes, orient
+from .model import Model
 from .plan import Facts, Plan, make_plan, transfer_pays
 from .problem import Problem, Settings
 from .report import Report
@@ -71,14 +72,14 @@ def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
 
 def _climb(problem: Problem, plan: Plan) -> tuple[Attempt, bool, str]:
     """The first attempt that is accurate, or else the last; which it is; and how we got there."""
-    story, attempt = plan.reason, None
-    for route in plan.routes:
-        for attempt in routes.attempts(problem, route):
-            if problem.tolerance.accepts(problem.relied_on(attempt.spectrum, attempt.total)):
-                return attempt, True, story
-            story += f"; {attempt.solver} in {attempt.precision} was not accurate enough"
-    assert attempt is not None  # Every plan ends in float64, which always yields.
-    return attempt, False, story
+    tried: dict[str, None] = {}
+    for attempt in (each for route in plan.routes for each in routes.attempts(problem, route)):
+        tried[f"{attempt.solver} in {attempt.precision}"] = None
+        accurate = problem.tolerance.accepts(problem.relied_on(attempt.spectrum, attempt.total))
+        if accurate:
+            break
+    misses = [f"{name} was not accurate enough" for name in list(tried)[:-1]]
+    return attempt, accurate, "; ".join([plan.reason, *misses])
 
 
 def _conclude(problem: Problem, attempt: Attempt, accurate: bool, reason: str) -> Fit:

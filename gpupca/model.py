@@ -10,13 +10,14 @@ import numpy as np
 from . import memory, passes
 from .accuracy import SMALL, Float, Floats
 from .backends.base import Backend
-from .sources.matrix import Array, Matrix
+from .output import Output
+from .sources.matrix import EVERY, Array, Matrix
 from .sources.view import View
 
-# Entries within this share of an axis's largest are tied for deciding its sign.
-SIGN_TIE = 1e-4
 # Past this cancellation, whitening would show float32's rounding.
 FLOAT32_CANCELLATION = 50
+# A mean up to this many deviations long may be taken off the scores instead of the rows.
+HARMLESS_OFFSET: dict[Float, float] = {np.float32: 30, np.float64: 1000}
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,17 @@ class Model:
         axes = self._exact_axes() if dtype is np.float64 else self.axes
         if whiten:
             axes = axes * _inverse(np.sqrt(self.variances, dtype=dtype))[:, None]
-        out = _Output(backend, X, len(axes))
-        passes.project(
-            backend, self._view(X), backend.upload(axes), dtype, out.put, out.direct(dtype)
-        )
+        out = Output(backend, X, len(axes))
+        if X.size > SMALL or self._is_offset(dtype):
+            vectors = backend.upload(axes)
+            passes.project(backend, self._view(X), vectors, dtype, out.put, out.direct(dtype))
+            return out.array
+        # Without the kernels, centring a batch would cost more than multiplying it.
+        axes = axes if self.scale is None else (axes / self.scale).astype(dtype)
+        rows = backend.upload(X.piece(EVERY, EVERY)).astype(dtype, copy=False)
+        scores = backend.xp.matmul(rows, backend.upload(axes).T, out=out.direct(dtype))
+        scores -= backend.upload(axes @ (self.mean + self.digits.mean).astype(dtype))
+        out.put(EVERY, scores)
         return out.array
 
     def inverse_transform(self, backend: Backend, Y: Matrix, whiten: bool) -> Array:
@@ -78,7 +86,7 @@ class Model:
             axes = axes * self.scale
         axes, mean = (backend.upload(part.astype(dtype, copy=False)) for part in (axes, self.mean))
         gain = np.sqrt(self.variances, dtype=np.float64) if whiten else np.ones(count)
-        out = _Output(backend, Y, features)
+        out = Output(backend, Y, features)
 
         def receive(rows: slice, block: Array) -> None:
             block += mean
@@ -132,6 +140,12 @@ class Model:
             matrix /= np.outer(self.scale, self.scale)
         return matrix.astype(self.axes.dtype, copy=False)
 
+    def _is_offset(self, dtype: Float) -> bool:
+        """Whether multiplying before centring would blur the weakest component's scores."""
+        mean = self.mean if self.scale is None else self.mean / self.scale
+        weakest = self.variances[-1] if len(self.variances) else 0
+        return not mean @ mean < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
+
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
         axes = self._exact_axes()
         features = axes.shape[1]
@@ -162,7 +176,7 @@ class Model:
         self, backend: Backend, X: Matrix, axes: Floats, measure: Callable[[Array, Array], Array]
     ) -> Array:
         """`measure` of each row's scores and of what they miss."""
-        out = _Output(backend, X, 1)
+        out = Output(backend, X, 1)
 
         def receive(rows: slice, scores: Array, miss: Array) -> None:
             out.require_finite(miss)
@@ -170,59 +184,6 @@ class Model:
 
         passes.decompose(backend, self._view(X), backend.upload(axes), receive)
         return out.array[:, 0]
-
-
-class _Output:
-    """A result with a row for each of X's, where X is."""
-
-    def __init__(self, backend: Backend, X: Matrix, width: int) -> None:
-        self.backend, self.X = backend, X
-        rows, on_host = X.shape[0], X.device is None
-        if rows * width > SMALL:
-            memory.require(
-                rows * width * np.dtype(X.result_dtype).itemsize,
-                memory.host_bytes() if on_host else backend.memory_bytes(),
-                f"A result of {rows:,} × {width:,}",
-                "Pass fewer rows at a time.",
-            )
-        self.array = (np if on_host else backend.xp).empty((rows, width), X.result_dtype)
-
-    def direct(self, dtype: Float) -> Array | None:
-        """The result itself, if the backend can write products of this dtype into it."""
-        on_backend = isinstance(self.array, self.backend.xp.ndarray)
-        return self.array if on_backend and self.array.dtype == dtype else None
-
-    def put(self, rows: slice, block: Array, check: bool = True) -> None:
-        block = block.astype(self.array.dtype, copy=False)
-        if check:
-            self.require_finite(block)
-        self.array[rows] = self.backend.download(block) if self.X.device is None else block
-
-    def require_finite(self, block: Array) -> None:
-        """A NaN or infinity in X reaches the result, which is the smaller thing to check."""
-        if not self.backend.xp.isfinite(block).all():
-            self.X.require_finite()
-            raise ValueError(
-                f"X is finite, but the result overflows {self.array.dtype}. Check that X is in the "
-                "units that the model was fitted on."
-            )
-
-
-def complete_axes(axes: Floats, count: int) -> Floats:
-    """Add orthonormal rows up to `count`; the same ones whenever the given rows' span is."""
-    if len(axes) == count:
-        return axes
-    extra = np.random.default_rng(0).standard_normal((count - len(axes), axes.shape[1]))
-    for _ in range(2):
-        extra = np.linalg.qr((extra - (extra @ axes.T) @ axes).T)[0].T
-    return np.concatenate([axes, extra])
-
-
-def orient(axes: Floats) -> Floats:
-    """Make each row's largest entry positive or, among near ties, the first."""
-    sizes = np.abs(axes)
-    first = (sizes >= (1 - SIGN_TIE) * sizes.max(1, keepdims=True)).argmax(1)
-    return axes * np.sign(axes[np.arange(len(axes)), first])[:, None]
 
 
 def _inverse(values: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Which routes to try, in which order. A function of plain numbers only.
 
-Costs are in float32 multiply-adds at BLAS speed, with weights measured on an AVX2 processor.
+Costs are in float32 multiply-adds at BLAS speed, with weights measured on x86 processors.
 """
 
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ def make_plan(facts: Facts) -> Plan:
 
 
 def transfer_pays(facts: Facts, itemsize: int, cores: int) -> bool:
-    """Whether a modest GPU (10 GB/s to reach it, 0.5 T float64 multiply-adds a second) would win."""
+    """Whether a modest GPU (a 10 GB/s link, 0.5 T float64 multiply-adds a second) would win."""
     on_cpu = _scatter_cost(facts, "float32" if facts.single else "float64") / (4e10 * cores)
     on_gpu = facts.entries * (itemsize / 1e10 + facts.size / 5e11)
     return on_cpu > on_gpu + 0.5  # Starting CuPy takes about that long.

@@ -85,7 +85,7 @@ class Problem:
         return a_pass(self.backend, *args, **kwargs)
 
     def is_finite(self, moments: Moments, exact: bool) -> bool:
-        """Whether a pass stayed in range. Raises if the data is at fault or the pass was `exact`."""
+        """Whether a pass stayed in range. Raises if the data is at fault or it was `exact`."""
         if np.isfinite(moments.squares.sum()):
             return True
         self.rough.matrix.require_finite(self.weights)

@@ -63,7 +63,7 @@ class Rounding:
         return type(self)(norms, drift, spread, bias, grain, self.float64_sum)
 
     def explains(self, diagonal: Floats) -> bool:
-        """Whether AᵀA's diagonal matches the separately summed squares: a check for gross faults."""
+        """Whether AᵀA's diagonal matches the separately summed squares. Catches gross faults."""
         allowed = 4 * DEVIATIONS * (self.spread * self.norms + self.grain**2) + 2 * self.bias
         if self.spread.any():  # The squares themselves were then summed in float32.
             allowed += FLOAT32_SUM * 4 * self.norms**2

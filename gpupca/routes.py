@@ -81,7 +81,9 @@ def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
     extra, tolerance = problem.settings.n_oversamples, problem.tolerance
     # A matrix that must be refined anyway is not worth solving closely.
     rough = replace(tolerance, variance=max(tolerance.variance, 1e-5 * cheap))
-    rank = problem.rank_limit(data)
+    # In wide data, samples that sit on the mean limit the rank too.
+    rank = min(problem.rank_limit(data), len(scatter.columns))
+    depth = min(depth, rank)
     spectrum = scatter.leading(depth, extra, rough).head(rank)
     attempt = Attempt(data, spectrum, scatter.trace(), solver, route.precision, problem.wide)
     yield attempt
@@ -125,8 +127,6 @@ def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] |
         return None
     if not varies.any():
         return data, None
-    if varies.sum() < problem.depth(data):  # Samples that sit on the mean also limit the rank.
-        return None
     return data, Scatter.from_upper(backend, upper, rounding, factors, varies)
 
 
@@ -161,8 +161,8 @@ def _by_svd(problem: Problem, route: Route) -> Iterator[Attempt]:
         yield _nothing(data, "svd", route.precision)
         return
     pairs = problem.depth(data) + problem.settings.n_oversamples
-    if not problem.wide:
-        factor = problem.read(passes.triangle, data.view)
+    if not problem.wide:  # Shrinking a few hundred rows first would take longer than it saves.
+        factor = problem.read(passes.triangle if samples > 300 else passes.whole, data.view)
     elif 2 * pairs > samples or samples * features <= SMALL:
         pairs, factor = samples, problem.read(passes.whole, data.view)
     else:

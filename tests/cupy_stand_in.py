@@ -13,9 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-FUNCTIONS = (
-    "ascontiguousarray concatenate einsum empty eye isfinite matmul ones sqrt triu where zeros"
-).split()
+CREATORS = ["ascontiguousarray", "concatenate", "empty", "eye", "ones", "zeros"]
+FUNCTIONS = [*CREATORS, "einsum", "isfinite", "matmul", "sqrt", "triu", "where"]
 LINALG = ["eigh", "norm", "qr", "svd"]
 METHODS = ["all", "astype", "copy", "diagonal", "sum", "trace"]
 

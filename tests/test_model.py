@@ -94,3 +94,12 @@ def test_summary_prints_as_a_table():
         ["pca0", "2.66667", "80.00%", "80.00%"],
         ["pca1", "0.666667", "20.00%", "100.00%"],
     ]
+
+
+def test_wide_data_with_most_samples_on_the_mean(backend, solver, random):
+    X = np.zeros((60, 20_000))
+    X[0] = random.integers(-5, 6, 20_000)
+    X[1] = -X[0]
+    pca = PCA(5, backend=backend, svd_solver=solver).fit(X)
+    assert_allclose(pca.explained_variance_, [(X**2).sum() / 59, 0, 0, 0, 0], rtol=1e-8)
+    assert pca.noise_variance_ == 0

@@ -138,10 +138,12 @@ class Backend(ABC):
         def read(rows: slice, columns: slice) -> Array:
             samples, features = view.locate(rows, columns)
             piece = self.upload(view.matrix.piece(samples, features))
-            shift, gain, offset = map(self.upload, view.terms(features, dtype))
-            block = piece.astype(dtype, copy=False) - shift
-            block *= gain
-            block += offset
+            shift, gain, offset = view.terms(features, dtype)
+            block = piece.astype(dtype, copy=False) - self.upload(shift)
+            if (gain != 1).any():
+                block *= self.upload(gain)
+            if offset.any():
+                block += self.upload(offset)
             if view.roots is not None:
                 roots = self.upload(view.roots[samples, None].astype(dtype))
                 block = xp.where(roots > 0, block, dtype(0))

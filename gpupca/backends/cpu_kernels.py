@@ -117,7 +117,7 @@ def _describer(view: View, dtype: Float) -> Callable[[slice, slice], centre.Stor
 
 
 def _calls(view: View, rows: slice, width: int) -> Iterator[slice]:
-    """Long calls keep many threads from queueing for the GIL; a piece that is a copy stays short."""
+    """Long calls keep threads from queueing for the GIL; a piece that is a copy stays short."""
     matrix = view.matrix
     in_place = matrix.device is None and not matrix.copies
     in_place = in_place and centre.is_readable(matrix.piece(slice(0, 2), slice(0, 2)))
@@ -130,7 +130,7 @@ def _run_tile(tile: Tile, dtype: Float) -> Job:
     describe = _describer(view, dtype)
 
     def strip(columns: slice) -> gram.Strip:
-        return gram.new_strip(columns.start, columns.stop - columns.start, dtype, packs=packs)
+        return gram.new_strip(columns, view.shape[0], dtype, packs=packs)
 
     diagonal = tile.left == tile.right
     left = strip(tile.left)

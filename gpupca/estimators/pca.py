@@ -120,13 +120,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             warnings.warn(
                 f"The variances have an estimated relative error of "
                 f"{result.report.error_estimate:.1e}, short of the target of {result.missed:.1e} "
-                f"({result.report.reason}). Raise tol or iterated_power, or ask for fewer components.",
+                f"({result.report.reason}). Raise tol or iterated_power, or keep fewer components.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
         model = result.model
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(named))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(named))
         self.n_components_, self.n_features_in_ = model.axes.shape
         self.n_samples_ = int(result.samples) if result.samples % 1 == 0 else result.samples
         self.components_ = model.axes

@@ -22,7 +22,7 @@ def from_factor(backend: Backend, factor: Array, norms: Floats, null: float, ran
     if float(roots[:rank][-1]) ** 2 <= null * norms[0] ** 2:
         scales = backend.upload(norms)
         unit_roots, unit_vectors = backend.svd(factor / scales, False)
-        rank = min(rank, np.count_nonzero(backend.download(unit_roots) ** 2 > null))
+        rank = min(rank, int((unit_roots**2 > null).sum()))
         if rank < len(unit_roots):
             live = unit_roots[:rank, None] * unit_vectors[:rank] * scales
             roots, vectors = backend.svd(live, graded)

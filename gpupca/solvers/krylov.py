@@ -61,25 +61,26 @@ def krylov(
         start = random.standard_normal((block, size))
     limit = search.largest_basis if search.largest_basis + wanted + block < size else size
     Q, W, H = xp.empty((limit, size)), xp.empty((limit, size)), xp.empty((limit, limit))
-    new, used, spent, checked = backend.upload(start), 0, 0, 0
+    new, used, spent, checked, unsettled = backend.upload(start), 0, 0, 0, count
     while True:
         new = _orthonormal(backend, new[: limit - used], Q[:used], random)
         old, used, spent = used, used + len(new), spent + len(new)
         Q[old:used], W[old:used] = new, operator.apply(new)
         H[old:used, :used] = W[old:used] @ Q[:used].T
         H[:old, old:used] = W[:old] @ new.T
-        new = W[old:used].copy()
+        new = W[old:used] - H[old:used, :used] @ Q[:used]
         full = used == limit or (limit < size and used + len(new) > limit)
         last = used == size or spent >= search.budget
-        # This spacing balances the checks' cost against the products wasted after convergence.
-        check_cost = (8 * used + 4 * wanted * size / used) * used**2
-        due = (spent - checked) ** 2 * (operator.cost + 4 * size * used) >= 2 * spent * check_cost
+        # A check costs as much as this many vectors, and a pair needs over two to converge.
+        price = used * (8 * used**2 + 4 * wanted * size) / (operator.cost + 5 * size * used)
+        due = spent - checked >= np.clip(2.5 * unsettled, price / 4, 8 * price)
         if used < wanted or not (full or last or due):
             continue
         checked, keep = spent, min(used, wanted + block * full)
         ritz = _Ritz(backend, Q[:used], W[:used], H[:used, :used], keep)
         settled = tolerance.met_by(ritz.values, HEADROOM * ritz.errors, HEADROOM * ritz.residuals)
-        done = used == size or bool((settled | ritz.stalled)[:count].all())
+        unsettled = count - int((settled | ritz.stalled)[:count].sum())
+        done = used == size or not unsettled
         if done or last:
             break
         if full:
@@ -116,10 +117,9 @@ class _Ritz:
 
 
 def _orthonormal(backend: Backend, new: Array, basis: Array, random: np.random.Generator) -> Array:
-    """Orthonormal rows, clear of `basis`, that span what `new` adds to it and random ones besides."""
+    """Orthonormal rows that span `new`, which is about clear of `basis`, or random ones for it."""
     xp = backend.xp
-    factor = xp.linalg.qr((new - (new @ basis.T) @ basis).T)[0]
-    new = xp.ascontiguousarray(factor.T)
+    new = xp.ascontiguousarray(xp.linalg.qr(new.T)[0].T)
     overlap = new @ basis.T
     if float((overlap**2).sum()) < 1e-16:  # Removing so little leaves the rows orthonormal.
         return new - overlap @ basis

@@ -15,13 +15,13 @@ def as_matrix(X: Any) -> Matrix:
     """Wrap an array, nested list, DataFrame or SciPy sparse matrix."""
     if type(X) is np.ndarray:
         return _from_array(X)
-    if isinstance(X, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if _is_a(X, "cupy", "ndarray"):
         return _from_cupy(X)
     if sparse.issparse(X):
         return _from_sparse(X)
-    if isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if _is_a(X, "pandas", "DataFrame"):
         return _from_pandas(X)
-    if isinstance(X, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    if _is_a(X, "polars", "DataFrame"):
         _require_table(X.shape)
         return _from_columns([column.to_numpy() for column in X], X.columns)
     if np.ma.is_masked(X) and X.ndim == 2:
@@ -34,12 +34,12 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
     """One finite, non-negative float64 for each row, adding up to more than 1."""
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if _is_a(sample_weight, "cupy", "ndarray"):
         sample_weight = sample_weight.get()
     try:
         given = np.ma.asarray(sample_weight)
         _require_real(given.dtype, "it")
-        weights = given.astype(np.float64, copy=False).filled(np.nan)
+        weights = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number for each row: {error}") from None
     if weights.ndim == 0:
@@ -64,6 +64,11 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
             "example to add up to the number of rows."
         )
     return weights
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    """isinstance for an optional library, which cannot have made `value` unless it is imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _as_array(X: Any) -> Array:

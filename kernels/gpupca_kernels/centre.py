@@ -28,8 +28,9 @@ BLOCK_ROWS = 256
 class Stored(NamedTuple):
     """A matrix ((x - shift) * gain + offset) * root, described in the order memory holds x.
 
-    Memory is a sequence of lines, which are the matrix's rows or its columns. The first three vectors have an entry per feature, `roots` has
-    one per sample or none at all, and each can be read `LANES` entries past its end.
+    Memory is a sequence of lines, which are the matrix's rows or its columns. The first three
+    vectors have an entry per feature, `roots` has one per sample or none at all, and each can be
+    read `LANES` entries past its end.
     """
 
     origin: Array
@@ -90,7 +91,7 @@ def padded(count: int, lanes: int = LANES) -> int:
 
 @inlined
 def next_block(x: Stored, row: int, rows: int, width: int, steps: int) -> tuple[int, int]:
-    """Where the next block starts, and the pace that fetches it over `steps` steps of arithmetic."""
+    """Where the next block starts, and the pace that fetches it over so many steps of work."""
     if not x.lines_are_rows or x.line_stride > 2 * width:
         return 0, 0
     return (row + rows) * x.line_stride, -(-rows * x.line_stride // steps)

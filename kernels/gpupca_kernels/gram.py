@@ -56,13 +56,14 @@ class Strip(NamedTuple):
     totals: Array
 
 
-def new_strip(first: int, width: int, dtype: np.dtype | type, *, packs: bool) -> Strip:
-    """Allocate a strip; only the 16-bit kernel `packs`."""
-    whole = padded(width)
+def new_strip(columns: slice, rows: int, dtype: np.dtype | type, *, packs: bool) -> Strip:
+    """Allocate a strip for a matrix with this many rows; only the 16-bit kernel `packs`."""
+    width = columns.stop - columns.start
+    whole, depth = padded(width), min(FLOAT64_ROWS, padded(rows, TRANSPOSE_SIDE))
     return Strip(
-        first,
+        columns.start,
         width,
-        block=buffer(BLOCK_ROWS, whole, dtype) if packs else buffer(FLOAT64_ROWS, width, dtype),
+        block=buffer(BLOCK_ROWS, whole, dtype) if packs else buffer(depth, width, dtype),
         spare=buffer(TRANSPOSE_SIDE, BLOCK_ROWS, dtype),
         measures=buffer(3, LANES, dtype),
         packed=buffer(1, whole * PAIRS * packs, np.int32)[0],

@@ -8,7 +8,7 @@ import numba
 from numba.core import codegen
 
 # NUMBA_CPU_NAME=generic sets the features to "", which must not fall back to the host's.
-_named = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_named = numba.config.CPU_FEATURES
 _FEATURES = (codegen.get_host_cpu_features() if _named is None else _named).split(",")
 
 HAS_AVX512 = "+avx512bw" in _FEATURES

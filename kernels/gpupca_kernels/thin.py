@@ -13,10 +13,10 @@ DEPTH = 256
 
 
 class Workspace(NamedTuple):
-    """A block, in the data's own memory order, and its product with `count` vectors."""
+    """A block, in the data's own memory order, and its product with `width` vectors."""
 
     columns: int
-    count: int
+    width: int
     vectors: Array
     """In its columns."""
     block: Array
@@ -32,7 +32,7 @@ def pack_vectors(vectors: Array, dtype: type[np.floating]) -> Array:
     return packed
 
 
-def new_workspace(vectors: Array, count: int, lines_are_rows: bool) -> Workspace:
+def new_workspace(vectors: Array, width: int, lines_are_rows: bool) -> Workspace:
     """Allocate a workspace for packed vectors."""
     columns, dtype = len(vectors), vectors.dtype
     if lines_are_rows:
@@ -43,7 +43,7 @@ def new_workspace(vectors: Array, count: int, lines_are_rows: bool) -> Workspace
         rows = BLOCK_ROWS
         block = buffer(padded(columns), rows, dtype)
         strides = 1, block.shape[1]
-    return Workspace(columns, count, vectors, block, *strides, buffer(rows, count, dtype))
+    return Workspace(columns, width, vectors, block, *strides, buffer(rows, width, dtype))
 
 
 @kernel
@@ -55,11 +55,11 @@ def _score_block(x: Stored, row: int, rows: int, work: Workspace) -> None:
         read_lines(x, row, rows, zero, work.columns, block)
     else:
         read_lines(x, zero, work.columns, row, rows, block)
-    steps = -(-rows // height) * -(-work.count // lanes) * work.columns
+    steps = -(-rows // height) * -(-work.width // lanes) * work.columns
     ahead, pace = next_block(x, row, rows, work.columns, steps)
     for first in range(0, work.columns, DEPTH):
         for i in range(0, rows, height):
-            for j in range(0, work.count, lanes):
+            for j in range(0, work.width, lanes):
                 tile = empty_tile(dtype)
                 for column in range(first, min(first + DEPTH, work.columns)):
                     prefetch(x.origin, ahead)
@@ -82,7 +82,7 @@ def project(x: Stored, count: int, work: Workspace, out: Array) -> None:
         _score_block(x, row, rows, work)
         for i in range(rows):
             source, target = work.scores[i], out[row + i]
-            for j in range(work.count):
+            for j in range(work.width):
                 target[j] = source[j]
 
 
@@ -95,10 +95,14 @@ def add_gram_product(x: Stored, count: int, work: Workspace, total: Array) -> No
         rows = min(len(scores), count - row)
         _score_block(x, row, rows, work)
         for column in range(0, work.columns, len(empty_tile(dtype))):
-            for j in range(0, work.count, lanes_of(dtype)):
+            for j in range(0, work.width, lanes_of(dtype)):
                 tile = empty_tile(dtype)
+                for below in range(len(tile)):
+                    for along in range(0, lanes_of(dtype), 8):
+                        prefetch(total, (column + below) * pitch + j + along)
                 for i in range(rows):
                     at = i * work.row_stride + column * work.column_stride
+                    prefetch(block, at + 2 * len(tile) * work.column_stride)
                     v = load(scores, i * scores.shape[1] + j, dtype)
                     tile = add_outer(tile, block, at, work.column_stride, v)
                 for below in range(len(tile)):

@@ -1,0 +1,25 @@
+"""Settle what an eigensolver leaves open: signs, and axes without variance."""
+
+import numpy as np
+
+from .accuracy import Floats
+
+# Entries within this share of an axis's largest are tied for deciding its sign.
+SIGN_TIE = 1e-4
+
+
+def complete_axes(axes: Floats, count: int) -> Floats:
+    """Add orthonormal rows up to `count`; the same ones whenever the given rows' span is."""
+    if len(axes) == count:
+        return axes
+    extra = np.random.default_rng(0).standard_normal((count - len(axes), axes.shape[1]))
+    for _ in range(2):
+        extra = np.linalg.qr((extra - (extra @ axes.T) @ axes).T)[0].T
+    return np.concatenate([axes, extra])
+
+
+def orient(axes: Floats) -> Floats:
+    """Make each row's largest entry positive or, among near ties, the first."""
+    sizes = np.abs(axes)
+    first = (sizes >= (1 - SIGN_TIE) * sizes.max(1, keepdims=True)).argmax(1)
+    return axes * np.sign(axes[np.arange(len(axes)), first])[:, None]

@@ -1,0 +1,39 @@
+"""How a pass is cut into jobs and blocks, within a small share of the data's memory."""
+
+import numpy as np
+
+from ..accuracy import SMALL
+from ..backends.base import ROW_UNIT, Backend
+from ..sources.matrix import spans
+from ..sources.view import View
+
+# The share of the data's size that all threads' blocks, or their Gram matrices, may take.
+SCRATCH_SHARE = 0.04
+WIDEST_STRIP = 2048
+
+
+def split(total: int, parts: int, unit: int = ROW_UNIT) -> list[slice]:
+    """At most `parts` about equal slices that start on multiples of `unit`."""
+    return list(spans(0, total, -(-total // (parts * unit)) * unit))
+
+
+def matrices_allowed(view: View, wanted: int) -> int:
+    columns = view.shape[1]
+    always = 2 if columns <= WIDEST_STRIP else 1
+    return min(wanted, max(always, int(_scratch_bytes(view) / (8 * columns**2))))
+
+
+def block_rows(
+    backend: Backend, view: View, workers: int, width: int, dtype: type, depth: int = ROW_UNIT
+) -> int:
+    """Rows that fill a block, or the `depth` that BLAS likes; fewer if memory is short."""
+    row_bytes = width * np.dtype(dtype).itemsize
+    fitting = backend.block_bytes // row_bytes
+    if view.matrix.size <= SMALL:
+        return max(fitting, min(depth, SMALL // width), 1)
+    affordable = int(_scratch_bytes(view) / (workers * row_bytes))
+    return max(min(max(fitting, depth), affordable), fitting // 8, 16)
+
+
+def _scratch_bytes(view: View) -> float:
+    return SCRATCH_SHARE * view.matrix.size * view.matrix.dtype.itemsize

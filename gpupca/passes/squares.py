@@ -1,0 +1,115 @@
+"""Passes that add up a view A's products with itself."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from ..accuracy import Precision
+from ..backends.base import ROW_UNIT, TILE_UNIT, Backend, Job, Moments, Tile
+from ..sources.matrix import Array, spans
+from ..sources.view import View
+from .layout import WIDEST_STRIP, block_rows, matrices_allowed, split
+
+
+def column_moments(backend: Backend, view: View) -> Moments:
+    """Column sums and sums of squares, in float64."""
+    rows, columns = view.shape
+    workers = backend.workers(view.matrix)
+    width = backend.block_bytes // (4 * min(rows, 2 * ROW_UNIT))
+    strips = list(spans(0, columns, max(TILE_UNIT, width)))
+    groups = split(rows, -(-workers // len(strips)))
+    parts = [Moments.zeros(columns) for _ in groups]
+    tiles = [
+        Tile(view, "float64", group, strip, strip, None, part)
+        for group, part in zip(groups, parts, strict=True)
+        for strip in strips
+    ]
+    backend.run([_tile_job(backend, tile, workers) for tile in tiles])
+    return reduce(add, parts)
+
+
+def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Moments]:
+    """The upper triangle of AᵀA in float64, from products in `precision`, and A's moments."""
+    rows, columns = view.shape
+    workers = backend.workers(view.matrix)
+    groups = split(rows, matrices_allowed(view, workers))
+    count = -(-columns // WIDEST_STRIP)
+    if len(groups) < workers:  # Too wide for a matrix each, so threads share out its tiles.
+        count = max(count, math.ceil(math.sqrt(8 * workers / len(groups))))
+    strips = split(columns, count, TILE_UNIT)
+    side = -(-columns // TILE_UNIT) * TILE_UNIT
+    # The spare entries keep rows from lying a power of two apart, in the same cache sets.
+    grams = [backend.xp.zeros((side, side + 8)) for _ in groups]
+    parts = [Moments.zeros(columns) for _ in groups]
+    tiles = [
+        Tile(view, precision, group, left, right, matrix, part)
+        for apart in reversed(range(len(strips)))  # The short diagonal jobs go last.
+        for left, right in zip(strips, strips[apart:], strict=False)
+        for group, matrix, part in zip(groups, grams, parts, strict=True)
+    ]
+    backend.run([_tile_job(backend, tile, workers) for tile in tiles])
+    for other in grams[1:]:
+        grams[0] += other
+    return grams[0][:columns, :columns], reduce(add, parts)
+
+
+def _tile_job(backend: Backend, tile: Tile, workers: int) -> Job:
+    return backend.fused(tile) or _tile_by_blas(backend, tile, workers)
+
+
+def _tile_by_blas(backend: Backend, tile: Tile, workers: int) -> Job:
+    xp, view, diagonal = backend.xp, tile.view, tile.left == tile.right
+    cheap = tile.precision == "float32"
+    dtype = view.matrix.result_dtype if cheap else np.float64
+    width = tile.left.stop - tile.left.start
+    length = block_rows(backend, view, workers, width * (2 - diagonal), dtype, depth=2048)
+    read_left = backend.reader(view, dtype)
+    read_right = read_left if diagonal else backend.reader(view, dtype)
+    multiply = _jittered_product(backend, tile) if cheap else lambda a, b: a.T @ b
+    row_roots = None if view.transposed else view.roots
+    sums, squares, lumps = (xp.zeros(width) for _ in range(3))
+    for rows in spans(tile.rows.start, tile.rows.stop, length):
+        left = read_left(rows, tile.left)
+        if diagonal:
+            roots = xp.ones(len(left)) if row_roots is None else backend.upload(row_roots[rows])
+            sums += roots.astype(dtype) @ left
+            block_squares = xp.einsum("ij,ij->j", left, left).astype(np.float64)
+            squares += block_squares
+            lumps += cheap * block_squares**2
+        if tile.gram is not None:
+            right = left if diagonal else read_right(rows, tile.right)
+            tile.gram[tile.left, tile.right] += multiply(left, right)
+        yield
+    if diagonal:
+        moments = tile.moments
+        for total, part in [
+            (moments.sums, sums),
+            (moments.squares, squares),
+            (moments.lumps, lumps),
+        ]:
+            total[tile.left] = backend.download(part)
+
+
+def _jittered_product(backend: Backend, tile: Tile) -> Callable[[Array, Array], Array]:
+    """aᵀb in float32, with each block's columns scaled at random and the scales then undone.
+
+    Repeated values would otherwise round the same way in every block and column.
+    """
+    random = np.random.default_rng([tile.rows.start, tile.left.start, tile.right.start])
+
+    def jitter(block: Array) -> tuple[Array, Array]:
+        scales = backend.upload(1 + random.random(block.shape[1], np.float32))
+        block *= scales
+        return block.astype(np.float32, copy=False), 1 / scales.astype(np.float64)
+
+    def multiply(a: Array, b: Array) -> Array:
+        left, undo_left = jitter(a)
+        right, undo_right = (left, undo_left) if b is a else jitter(b)
+        product = (left.T @ right) * undo_right
+        product *= undo_left[:, None]
+        return product
+
+    return multiply
