@@ -4,4 +4,6 @@ import sklearn.decomposition
 
 import gpupca
 
-sklearn.decomposition.PCA = gpupca.PCA
+
+def pytest_configure():
+    sklearn.decomposition.PCA = gpupca.PCA

@@ -60,7 +60,9 @@ class CpuBackend(Backend):
 
     def workers(self, matrix: Matrix) -> int:
         # A thread must have enough data to repay its start and its buffers.
-        return 1 if matrix.size <= SMALL else min(threads.allowed(), matrix.size // (SMALL // 2))
+        if matrix.size <= SMALL:
+            return 1
+        return min(threads.allowed(), max(2, matrix.size * matrix.dtype.itemsize // 2**22))
 
     def run(self, jobs: Sequence[Job]) -> None:
         if len(jobs) > 1:

@@ -1,0 +1,54 @@
+"""Run `nox` for every check, or `nox -s NAME` for one."""
+
+import shutil
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).parent
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+LARGE_FIT = "import gpupca, numpy; print(gpupca.PCA(2).fit(numpy.eye(40_000, 32)).report_)"
+
+
+def install(session, group):
+    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, group))
+
+
+@nox.session
+def lint(session):
+    """Style, types and import layers."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session):
+    """The test suite. Arguments after -- go to pytest."""
+    install(session, "test")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def packaging(session):
+    """Install the built wheel, then the last commit by git URL, and use each from elsewhere."""
+    folder = Path(session.create_tmp()).resolve()
+    shutil.rmtree(folder / "dist", ignore_errors=True)
+    session.install("build")
+    session.run("python", "-m", "build", "--outdir", folder / "dist", silent=True)
+    session.chdir(folder)
+    shutil.copy(ROOT / "examples" / "digits.py", folder)
+    for source in (*folder.glob("dist/*.whl"), f"git+{ROOT.as_uri()}"):
+        session.install(source)
+        for arguments in (["digits.py"], ["-c", LARGE_FIT]):
+            session.run("python", *arguments, env={"PYTHONPATH": None})
+        session.run("python", "-m", "pip", "uninstall", "--yes", "--quiet", "gpupca")
+
+
+@nox.session(default=False)
+def benchmarks(session):
+    """gpupca beside its peers. Arguments after -- go to python -m benchmarks."""
+    install(session, "benchmarks")
+    session.run("python", "-m", "benchmarks", *session.posargs)

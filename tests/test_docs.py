@@ -1,0 +1,53 @@
+"""The examples in the README, docs and examples folder run, and print what the pages say."""
+
+import inspect
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpupca import PCA
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in read(p)], ids=lambda p: p.name)
+@pytest.mark.usefixtures("stand_in")
+def test_examples(page, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code, printed in EXAMPLE.findall(read(page)):
+        exec(code, names)
+        assert capsys.readouterr().out == printed
+
+
+def test_the_first_command_prints_what_the_readme_shows(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    runpy.run_path(str(ROOT / "examples" / "digits.py"))
+    assert f"```text\n{capsys.readouterr().out}```" in read(PAGES[0])
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert read(ROOT / ".ci" / "run").splitlines()[-1] in read(PAGES[0]).splitlines()
+
+
+def test_the_api_page_names_everything():
+    page, pca = read(ROOT / "docs" / "api.md"), PCA().fit([[0, 1], [1, 0]])
+    methods = [name for name, value in vars(PCA).items() if inspect.isfunction(value)]
+    names = [*vars(pca), *vars(pca.report_), *methods]
+    assert not [name for name in names if name[0] != "_" and f"`{name}" not in page]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", read(page)):
+        headings = re.findall(r"^#+ (.*)", read(page.parent / (path or page.name)), re.MULTILINE)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
