@@ -1,19 +1,20 @@
 """Fast, accurate PCA on NVIDIA GPUs and CPUs: a drop-in for scikit-learn's."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .config import show_config
     from .estimators.pca import PCA
 
-__all__ = ["PCA"]
+__all__ = ["PCA", "show_config"]
+_HOMES = {"PCA": ".estimators.pca", "show_config": ".config"}
 
 
 def __getattr__(name: str) -> Any:
-    # scikit-learn takes a second to import, so it waits until the class is asked for.
-    if name == "PCA":
-        from .estimators.pca import PCA
-
-        return PCA
+    # The libraries take a second to import, so they wait until a name is asked for.
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module 'gpupca' has no attribute {name!r}")
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[Any]
 Float = type[np.floating]
-Precision = Literal["int16", "float32", "float64"]
+Precision = Literal["int16", "float16", "float32", "float64"]
 
 EPS = float(np.finfo(np.float64).eps)
 # The least correlation eigenvalue that a float64 Gram matrix can tell from zero.

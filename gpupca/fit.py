@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -50,24 +51,25 @@ def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
         settings.n_oversamples,
         settings.iterations,
     )
-    pays = transfer_pays(facts, matrix.dtype.itemsize, backends.CPU.workers(matrix))
+    pays = partial(transfer_pays, facts, matrix.dtype.itemsize, backends.CPU.workers(matrix))
     backend, where = backends.choose(settings.backend, matrix.device, pays)
 
     def fit_on(backend: backends.Backend, where: str) -> Fit:
-        with backend.active():
-            cheap = backend.cheap_precision(facts.size) if matrix.size > SMALL else None
-            plan = make_plan(replace(facts, cheap=cheap, memory=backend.memory_bytes()))
-            view = rough_view(matrix, weights, settings.center)
-            problem = Problem(backend, settings, tolerance, view, weights, samples, count)
-            attempt, accurate, story = _climb(problem, plan)
-            return _conclude(problem, attempt, accurate, f"{where}; {story}")
+        cheap = backend.cheap_precision(facts.size) if matrix.size > SMALL else None
+        costs, memory = backend.costs(matrix), backend.memory_bytes()
+        plan = make_plan(replace(facts, cheap=cheap, costs=costs, memory=memory))
+        view = rough_view(matrix, weights, settings.center)
+        problem = Problem(backend, settings, tolerance, view, weights, samples, count)
+        attempt, accurate, story = _climb(problem, plan)
+        return _conclude(problem, attempt, accurate, f"{where}; {story}")
 
     try:
-        return fit_on(backend, where)
+        return backend.perform(partial(fit_on, backend, where))
     except MemoryError:
         if backend is backends.CPU or settings.backend != "auto":
             raise
-    return fit_on(backends.CPU, f"using the CPU because {backend.name} has too little memory")
+    where = f"using the CPU because {backend.name} has too little memory"
+    return backends.CPU.perform(partial(fit_on, backends.CPU, where))
 
 
 def _climb(problem: Problem, plan: Plan) -> tuple[Attempt, bool, str]:

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from . import memory, passes
-from .accuracy import SMALL, Float, Floats
+from .accuracy import Float, Floats
 from .backends.base import Backend
 from .output import Output
-from .sources.matrix import EVERY, Array, Matrix
+from .sources.matrix import Array, Matrix
 from .sources.view import View
 
 # Past this cancellation, whitening would show float32's rounding.
@@ -66,17 +66,9 @@ class Model:
         if whiten:
             axes = axes * _inverse(np.sqrt(self.variances, dtype=dtype))[:, None]
         out = Output(backend, X, len(axes))
-        if X.size > SMALL or self._is_offset(dtype):
-            vectors = backend.upload(axes)
-            passes.project(backend, self._view(X), vectors, dtype, out.put, out.direct(dtype))
-            return out.array
-        # Without the kernels, centring a batch would cost more than multiplying it.
-        axes = axes if self.scale is None else (axes / self.scale).astype(dtype)
-        rows = backend.upload(X.piece(EVERY, EVERY)).astype(dtype, copy=False)
-        scores = backend.xp.matmul(rows, backend.upload(axes).T, out=out.direct(dtype))
-        scores -= backend.upload(axes @ (self.mean + self.digits.mean).astype(dtype))
-        out.put(EVERY, scores)
-        return out.array
+        view, vectors, mild = self._view(X), backend.upload(axes), self._is_mild(dtype)
+        passes.project(backend, view, vectors, dtype, out.put, out.direct(dtype), mild=mild)
+        return out.result()
 
     def inverse_transform(self, backend: Backend, Y: Matrix, whiten: bool) -> Array:
         """The rows that have these scores."""
@@ -86,15 +78,9 @@ class Model:
             axes = axes * self.scale
         axes, mean = (backend.upload(part.astype(dtype, copy=False)) for part in (axes, self.mean))
         gain = np.sqrt(self.variances, dtype=np.float64) if whiten else np.ones(count)
-        out = Output(backend, Y, features)
-
-        def receive(rows: slice, block: Array) -> None:
-            block += mean
-            out.put(rows, block)
-
-        view = View(Y, np.zeros(count), np.zeros(count), gain)
-        passes.project(backend, view, axes.T, dtype, receive, out.direct(dtype))
-        return out.array
+        out, view = Output(backend, Y, features), View(Y, np.zeros(count), np.zeros(count), gain)
+        passes.project(backend, view, axes.T, dtype, out.put, out.direct(dtype), bias=mean[None])
+        return out.result()
 
     def reconstruction_error(self, backend: Backend, X: Matrix, whiten: bool) -> Array:
         """Each row's squared distance from its round trip, in the data's own units."""
@@ -140,11 +126,11 @@ class Model:
             matrix /= np.outer(self.scale, self.scale)
         return matrix.astype(self.axes.dtype, copy=False)
 
-    def _is_offset(self, dtype: Float) -> bool:
-        """Whether multiplying before centring would blur the weakest component's scores."""
+    def _is_mild(self, dtype: Float) -> bool:
+        """Whether multiplying before centring would leave even the weakest scores clear."""
         mean = self.mean if self.scale is None else self.mean / self.scale
         weakest = self.variances[-1] if len(self.variances) else 0
-        return not mean @ mean < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
+        return float(mean @ mean) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
 
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
         axes = self._exact_axes()
@@ -179,11 +165,10 @@ class Model:
         out = Output(backend, X, 1)
 
         def receive(rows: slice, scores: Array, miss: Array) -> None:
-            out.require_finite(miss)
-            out.put(rows, measure(scores, miss)[:, None], check=False)
+            out.put(rows, measure(scores, miss)[:, None], witness=miss)
 
         passes.decompose(backend, self._view(X), backend.upload(axes), receive)
-        return out.array[:, 0]
+        return out.result()[:, 0]
 
 
 def _inverse(values: Floats) -> Floats:

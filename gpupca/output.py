@@ -1,5 +1,8 @@
 """A result with a row for each row of the input, kept where the input is."""
 
+from functools import reduce
+from operator import and_
+
 import numpy as np
 
 from . import memory
@@ -9,10 +12,11 @@ from .sources.matrix import Array, Matrix
 
 
 class Output:
-    """Filled in by runs of rows, each checked on its way in."""
+    """Filled in by runs of rows, which are checked all together so that a GPU never waits."""
 
     def __init__(self, backend: Backend, X: Matrix, width: int) -> None:
-        self.backend, self.X = backend, X
+        self.backend, self.X, self.is_direct = backend, X, False
+        self.verdicts: list[Array] = []
         rows, on_host = X.shape[0], X.device is None
         if rows * width > SMALL:
             memory.require(
@@ -26,19 +30,24 @@ class Output:
     def direct(self, dtype: Float) -> Array | None:
         """The result itself, if the backend can write products of this dtype into it."""
         on_backend = isinstance(self.array, self.backend.xp.ndarray)
-        return self.array if on_backend and self.array.dtype == dtype else None
+        self.is_direct = on_backend and self.array.dtype == dtype
+        return self.array if self.is_direct else None
 
-    def put(self, rows: slice, block: Array, check: bool = True) -> None:
+    def put(self, rows: slice, block: Array, witness: Array | None = None) -> None:
+        """Set some rows. They must be finite or, if there is a `witness`, it must."""
         block = block.astype(self.array.dtype, copy=False)
-        if check:
-            self.require_finite(block)
-        self.array[rows] = self.backend.download(block) if self.X.device is None else block
+        self.verdicts.append(self.backend.xp.isfinite(block if witness is None else witness).all())
+        if self.X.device is None:
+            self.array[rows] = self.backend.download(block)
+        elif not self.is_direct:
+            self.array[rows] = block
 
-    def require_finite(self, block: Array) -> None:
-        """A NaN or infinity in X reaches the result, which is the smaller thing to check."""
-        if not self.backend.xp.isfinite(block).all():
+    def result(self) -> Array:
+        """A NaN or infinity in X reaches the result, so looking there spares a pass over X."""
+        if not reduce(and_, self.verdicts):
             self.X.require_finite()
             raise ValueError(
                 f"X is finite, but the result overflows {self.array.dtype}. Check that X is in the "
                 "units that the model was fitted on."
             )
+        return self.array

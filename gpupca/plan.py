@@ -1,20 +1,17 @@
-"""Which routes to try, in which order. A function of plain numbers only.
+"""Which routes to try, in which order. A function of plain numbers only."""
 
-Costs are in float32 multiply-adds at BLAS speed, with weights measured on x86 processors.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from . import memory
 from .accuracy import SMALL, Precision
+from .hardware import CORE_RATE, CPU_COSTS, Card, Costs
 from .solvers.dense import iterates
 from .solvers.krylov import Search
 
 Solver = Literal["scatter", "krylov", "svd"]
 
-PRODUCT_COST = {"int16": 0.65, "float32": 1.2, "float64": 2.3}
-READ_COST = 15
+CUDA_START_SECONDS = 0.5
 # Below this cost an SVD is quicker than a scatter matrix with its error estimates.
 TINY = 200_000
 # No product cheaper than float64 is accurate beyond this without refinement.
@@ -39,6 +36,7 @@ class Facts:
     iterations: int | None = None
     cheap: Precision | None = None
     """The backend's quickest arithmetic for the scatter matrix."""
+    costs: Costs = CPU_COSTS
     memory: float = float("inf")
 
     @property
@@ -84,11 +82,30 @@ def make_plan(facts: Facts) -> Plan:
     return Plan(fitting, reason)
 
 
-def transfer_pays(facts: Facts, itemsize: int, cores: int) -> bool:
-    """Whether a modest GPU (a 10 GB/s link, 0.5 T float64 multiply-adds a second) would win."""
-    on_cpu = _scatter_cost(facts, "float32" if facts.single else "float64") / (4e10 * cores)
-    on_gpu = facts.entries * (itemsize / 1e10 + facts.size / 5e11)
-    return on_cpu > on_gpu + 0.5  # Starting CuPy takes about that long.
+def transfer_pays(facts: Facts, itemsize: int, cores: int, card: Card) -> bool:
+    """Whether host data would be fitted sooner on `card` than where it is."""
+    if facts.entries <= SMALL:
+        return False
+    on_cpu = _cheapest(replace(facts, cheap="int16", costs=CPU_COSTS)) / (CORE_RATE * cores)
+    cheap: Precision | None = "float16" if card.has_tensor_cores else None
+    on_card = _cheapest(replace(facts, cheap=cheap, costs=card.costs(itemsize, on_host=True)))
+    return on_cpu > on_card / card.rate + CUDA_START_SECONDS
+
+
+def _cheapest(facts: Facts) -> float:
+    """The cost of the first route, if the spectrum decays as it usually does."""
+    route = _preferred(facts)[0][0]
+    if route.search:
+        steps = _usual_vectors(route.search) / route.search.block
+        return (1 + steps) * _thin_cost(facts, route.precision, route.search.block)
+    refines = route.precision != "float64" and facts.variance_error < CHEAP_LIMIT
+    refinement = refines * _thin_cost(facts, "float64", facts.pairs)
+    return _scatter_cost(facts, route.precision) + _solve_cost(facts) + refinement
+
+
+def _usual_vectors(search: Search) -> int:
+    """About how many products a decaying spectrum needs."""
+    return 3 * search.count + 6 * search.block
 
 
 def _preferred(facts: Facts) -> tuple[list[Route], str]:
@@ -111,8 +128,8 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     precision = ladder[0].precision
     direct = _scatter_cost(facts, precision) + _solve_cost(facts)
     krylov = _krylov(facts, direct)
-    # The budget is what the direct route costs, and a decaying spectrum needs about this much.
-    if krylov.search and krylov.search.budget > 1.3 * (3 * facts.count + 6 * krylov.search.block):
+    # Its budget is what the direct route costs.
+    if krylov.search and krylov.search.budget > 1.3 * _usual_vectors(krylov.search):
         return [krylov, *ladder], "few components are wanted, so iteration is cheapest"
     return ladder, CHEAPEST
 
@@ -147,18 +164,21 @@ def _krylov(facts: Facts, affordable: float | None) -> Route:
 
 
 def _scatter_cost(facts: Facts, precision: Precision) -> float:
-    return facts.entries * (READ_COST + facts.size / 2 * PRODUCT_COST[precision])
+    costs = facts.costs
+    products = facts.size * costs.triangle * costs.product[precision]
+    return facts.entries * (costs.read[precision] + products)
 
 
 def _thin_cost(facts: Facts, precision: Precision, vectors: int) -> float:
     # BLAS is slow on thin products: they cost as much as a dozen more vectors would.
-    return facts.entries * (READ_COST + 2 * (vectors + 12) * PRODUCT_COST[precision])
+    costs = facts.costs
+    return facts.entries * (costs.read[precision] + 2 * (vectors + 12) * costs.product[precision])
 
 
 def _solve_cost(facts: Facts) -> float:
     if iterates(facts.size, facts.pairs):
-        return 25 * facts.pairs * facts.size**2
-    return 12 * facts.size**3
+        return 25 * facts.pairs * facts.size**2 * facts.costs.solving
+    return 12 * facts.size**3 * facts.costs.solving
 
 
 def _bytes(facts: Facts, route: Route) -> float:

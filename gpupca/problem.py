@@ -47,6 +47,14 @@ class Centred:
         return float(self.norms @ self.norms)
 
     @property
+    def mild(self) -> bool:
+        """Whether float32 products of the raw data would lose little to its mean or its size."""
+        view = self.view
+        mean = (view.shift + view.rest) * view.gain
+        in_range = view.gain.min() > 1e-12 and view.gain.max() < 1e12
+        return bool(in_range and view.shape[0] * (mean @ mean) < 10 * self.total)
+
+    @property
     def tall(self) -> View:
         """The view or its transpose, whichever has fewer columns."""
         samples, features = self.view.shape

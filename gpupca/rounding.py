@@ -18,6 +18,10 @@ DEVIATIONS = 5
 FLOAT32_SUM = 512 / 8 * float(np.finfo(np.float32).eps)
 # Centring and scaling in float32, which rounds equal entries alike.
 FLOAT32_ENTRY = 5e-8
+# A column with less than this may have underflowed in float32.
+LEAST_SQUARE = 1e-30
+# Eight probes show under a third of an error about once in a thousand times.
+PROBE_MARGIN = 3
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,18 @@ class Rounding:
     """Summation adds an error of deviation grain[i] · grain[j] to entry i, j."""
     float64_sum: float
     """The relative error of a float64 sum down a column."""
+    misses: Floats
+    """In rows, the measured error times vectors of random signs, if it was measured."""
+    units: Floats
+    """What each column has been multiplied by since."""
+    shortfall: float = 0.0
+    """The most by which truncated sums have made any row count for less."""
 
     @classmethod
-    def of(cls, moments: Moments, drift: Floats, rows: int, cheap: bool) -> Self:
+    def of(cls, moments: Moments, drift: Floats, rows: int, depth: int, cheap: bool) -> Self:
+        """For a matrix whose products add up `depth` rows at a time."""
         norms = np.sqrt(moments.squares)
-        float64_sum = EPS / 8 * (min(rows, 256) + 8 + rows / 2048)
+        float64_sum = EPS / 8 * (min(rows, depth) + 8 + rows / 2048)
         return cls(
             norms,
             drift,
@@ -48,26 +59,36 @@ class Rounding:
             bias=moments.noise,
             grain=np.sqrt(float64_sum * moments.squares + FLOAT32_SUM * np.sqrt(moments.lumps)),
             float64_sum=float64_sum,
+            misses=moments.misses,
+            units=np.ones_like(norms),
         )
 
     def of_float64(self) -> Self:
         """What the error would have been with float64 products."""
         none, grain = np.zeros_like(self.norms), np.sqrt(self.float64_sum) * self.norms
-        return replace(self, spread=none, bias=none, grain=grain)
+        return replace(
+            self, spread=none, bias=none, grain=grain, misses=self.misses[:0], shortfall=0
+        )
 
     def rescaled(self, factors: Floats, columns: Floats) -> Self:
         """For these columns alone, once each is multiplied by its factor."""
-        linear = (field * factors for field in (self.norms, self.drift, self.spread))
-        fields = *linear, self.bias * factors**2, self.grain * factors
-        norms, drift, spread, bias, grain = (field[columns] for field in fields)
-        return type(self)(norms, drift, spread, bias, grain, self.float64_sum)
+        linear = ("norms", "drift", "spread", "grain", "misses", "units")
+        fields = {name: (getattr(self, name) * factors)[..., columns] for name in linear}
+        return replace(self, bias=(self.bias * factors**2)[columns], **fields)
 
-    def explains(self, diagonal: Floats) -> bool:
-        """Whether AᵀA's diagonal matches the separately summed squares. Catches gross faults."""
+    def checked(self, diagonal: Floats) -> Self | None:
+        """None after a gross fault: AᵀA's diagonal must match the separately summed squares."""
+        squares, varies = self.norms**2, self.spread > 0
         allowed = 4 * DEVIATIONS * (self.spread * self.norms + self.grain**2) + 2 * self.bias
-        if self.spread.any():  # The squares themselves were then summed in float32.
-            allowed += FLOAT32_SUM * 4 * self.norms**2
-        return bool((np.abs(diagonal - self.norms**2) <= allowed).all())
+        allowed += 4 * FLOAT32_SUM * squares
+        sound = (np.abs(diagonal - squares) <= allowed).all() and np.isfinite(self.misses).all()
+        if not sound or (squares[varies] < LEAST_SQUARE).any():
+            return None
+        if not len(self.misses) or not varies.any():
+            return self
+        # A chunk's first row is truncated most often, and loses twice what the average one does.
+        lost = np.median(1 - diagonal[varies] / squares[varies])
+        return replace(self, shortfall=2 * abs(float(lost)))
 
     def effect(self, spectrum: Spectrum, exposed: Floats) -> tuple[Floats, Floats]:
         """Errors and residuals, if the rows of `exposed` are the vectors' parts that meet it."""
@@ -84,6 +105,10 @@ class Rounding:
             + grain * _gaussian_norm(self.grain)
             + np.sqrt(shares @ self.bias**2)
         )
+        if len(self.misses):
+            measured = PROBE_MARGIN * np.sqrt(((exposed @ self.misses.T) ** 2).mean(1))
+            errors += measured * np.sqrt(shares @ self.units**2) + self.shortfall * scores**2
+            residuals += measured * self.units.max() + self.shortfall * scores * strongest
         return errors, residuals
 
 

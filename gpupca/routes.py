@@ -59,10 +59,10 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
 
 def unexplained(problem: Problem, data: Centred, axes: Floats) -> float:
     """The data's sum of squares outside some axes."""
-    parts: list[float] = []
+    parts: list[Array] = []
 
     def receive(rows: slice, scores: Array, miss: Array) -> None:
-        parts.append(float(problem.backend.xp.einsum("ij,ij->", miss, miss)))
+        parts.append(problem.backend.xp.einsum("ij,ij->", miss, miss))
 
     problem.read(passes.decompose, data.view, problem.backend.upload(axes), receive)
     return math.fsum(parts)
@@ -122,9 +122,12 @@ def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] |
         varies, factors = data.norms > 0, data.view.gain / view.gain
         if not cheap:
             problem.exact = data
-    rounding = Rounding.of(moments, drift, view.shape[0], cheap)
-    if cheap and not rounding.explains(backend.download(upper.diagonal())):
-        return None
+    rounding = Rounding.of(moments, drift, view.shape[0], backend.sum_depth, cheap)
+    if cheap:
+        checked = rounding.checked(backend.download(upper.diagonal()))
+        if checked is None:
+            return None
+        rounding = checked
     if not varies.any():
         return data, None
     return data, Scatter.from_upper(backend, upper, rounding, factors, varies)
@@ -138,11 +141,13 @@ def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
         yield _nothing(data, "randomized", route.precision)
         return
     search = replace(route.search, count=depth, seed=problem.settings.seed)
-    start = None
+    start, mild = None, data.mild
     for dtype in (np.float32, np.float64)[route.precision == "float64" :]:
 
         def multiply(vectors: Array, dtype: Float = dtype) -> Array:
-            return problem.read(passes.gram_product, data.tall, vectors, dtype)
+            return problem.read(
+                passes.gram_product, data.tall, vectors, dtype, mild and dtype is np.float32
+            )
 
         operator = Operator(size, multiply, cost=2 * length * size)
         spectrum, done = krylov(problem.backend, operator, search, problem.tolerance, start)
@@ -196,10 +201,10 @@ def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
 
 def _are_null(problem: Problem, data: Centred, combinations: Floats) -> bool:
     """Measure on the data what a Gram matrix is too coarse to tell."""
-    backend, squares = problem.backend, list[float]()
+    backend, squares = problem.backend, list[Array]()
 
     def receive(rows: slice, scores: Array) -> None:
-        squares.append(float((scores**2).sum()))
+        squares.append((scores**2).sum())
 
     problem.read(passes.project, data.view, backend.upload(combinations), np.float64, receive)
     return math.fsum(squares) <= problem.tolerance.null * len(combinations)

@@ -6,8 +6,8 @@ import pytest
 
 from gpupca import backends
 
-from . import cupy_stand_in
 from .promise import SOLVERS
+from .stand_in import installed
 
 
 @functools.cache
@@ -19,15 +19,11 @@ def real_gpu():
 def stand_in(monkeypatch):
     """Puts a machine with two imitated cards in CuPy's place."""
     real_gpu()
-    for name, module in cupy_stand_in.modules().items():
-        monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setattr(cupy_stand_in, "machine", cupy_stand_in.Machine())
-    # The backend's module is imported afresh, and what was there before comes back afterwards.
-    monkeypatch.setitem(sys.modules, "gpupca.backends.cuda", None)
-    monkeypatch.setattr(backends, "cuda", None, raising=False)
-    del sys.modules["gpupca.backends.cuda"], backends.cuda
-    yield cupy_stand_in.machine
-    sys.modules["gpupca.backends.cuda"] = backends.cuda = None
+    with installed() as machine:
+        # Small blocks let data of a test's size span several.
+        monkeypatch.setattr("gpupca.backends.cuda.backend.LARGEST_BLOCK", 2**23)
+        yield machine
+        assert not machine.faults
 
 
 @pytest.fixture(params=["stand-in", "gpu"])

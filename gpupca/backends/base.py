@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ..accuracy import Float, Floats, Precision
+from ..hardware import Costs
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
+
+T = TypeVar("T")
 
 Job = Iterator[None]
 """Work that pauses now and then, so that it can be interrupted."""
@@ -39,10 +42,13 @@ class Moments:
     """At most any one entry's rounding deviation."""
     lumps: Floats
     """The sum, over blocks added up in float32, of the square of the block's `squares`."""
+    misses: Floats
+    """In rows, the Gram matrix's measured error times vectors of random signs, if any."""
 
     @classmethod
-    def zeros(cls, columns: int) -> Self:
-        return cls(*np.zeros((5, columns)))
+    def zeros(cls, columns: int, probes: int = 0) -> Self:
+        sums, squares, noise, spread, lumps = np.zeros((5, columns))
+        return cls(sums, squares, noise, spread, lumps, np.zeros((probes, columns)))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -51,6 +57,7 @@ class Moments:
             self.noise + other.noise,
             np.maximum(self.spread, other.spread),
             self.lumps + other.lumps,
+            self.misses + other.misses,
         )
 
 
@@ -68,6 +75,8 @@ class Tile:
     right: slice
     gram: Array | None
     moments: Moments
+    budget: int
+    """The bytes that the job's blocks may take."""
 
 
 class Backend(ABC):
@@ -75,6 +84,12 @@ class Backend(ABC):
 
     name: str
     xp: Any
+    asynchronous = False
+    """Whether work is queued, so that looking at a result stalls it."""
+    widest_strip = 2048
+    """The most columns that a job should multiply at once."""
+    sum_depth = 256
+    """About how many terms its matrix products add one after another."""
 
     @property
     @abstractmethod
@@ -90,8 +105,24 @@ class Backend(ABC):
         """The memory that work may use."""
 
     @abstractmethod
+    def costs(self, matrix: Matrix) -> Costs:
+        """What work on `matrix` costs here."""
+
+    @abstractmethod
+    def cheap_precision(self, columns: int) -> Precision | None:
+        """The quickest arithmetic below float64 for a Gram matrix of this size."""
+
+    @abstractmethod
+    def multiplies_in_place(self, matrix: Matrix) -> bool:
+        """Whether BLAS on `matrix` where it lies is quicker than reading centred blocks."""
+
+    @abstractmethod
     def upload(self, array: Array) -> Array:
-        """An array from anywhere, on this backend."""
+        """A small host array, on this backend."""
+
+    @abstractmethod
+    def multiply(self, a: Array, b: Array, out: Array | None = None, add: bool = False) -> Array:
+        """ab in the full precision of their dtype, written to or added to `out` if there is one."""
 
     @abstractmethod
     def download(self, array: Array) -> Floats:
@@ -105,9 +136,14 @@ class Backend(ABC):
     def svd(self, matrix: Array, graded: bool) -> tuple[Array, Array]:
         """Singular values and right vectors; `graded` columns fall by many orders of magnitude."""
 
-    def cheap_precision(self, columns: int) -> Precision | None:
-        """The quickest arithmetic below float64 for a Gram matrix of this size."""
-        return None
+    def perform(self, work: Callable[[], T]) -> T:
+        """Call `work` with this backend active."""
+        with self.active():
+            return work()
+
+    def orthonormalise(self, rows: Array) -> Array:
+        """Orthonormal rows that span the given ones, whatever their rank."""
+        return self.xp.ascontiguousarray(self.xp.linalg.qr(rows.T)[0].T)
 
     def workers(self, matrix: Matrix) -> int:
         """How many jobs a pass over `matrix` should be split into."""
@@ -131,23 +167,6 @@ class Backend(ABC):
         """Likewise, one that adds V AᵀA."""
         return None
 
+    @abstractmethod
     def reader(self, view: View, dtype: Float) -> Reader:
         """Reads blocks of `view` in `dtype`."""
-        xp = self.xp
-
-        def read(rows: slice, columns: slice) -> Array:
-            samples, features = view.locate(rows, columns)
-            piece = self.upload(view.matrix.piece(samples, features))
-            shift, gain, offset = view.terms(features, dtype)
-            block = piece.astype(dtype, copy=False) - self.upload(shift)
-            if (gain != 1).any():
-                block *= self.upload(gain)
-            if offset.any():
-                block += self.upload(offset)
-            if view.roots is not None:
-                roots = self.upload(view.roots[samples, None].astype(dtype))
-                block = xp.where(roots > 0, block, dtype(0))
-                block *= roots
-            return block.T if view.transposed else block
-
-        return read

@@ -9,6 +9,7 @@ import scipy.linalg
 
 from .. import memory
 from ..accuracy import SMALL, Float, Floats, Precision
+from ..hardware import CPU_COSTS, Costs
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from . import threads
@@ -35,7 +36,17 @@ class CpuBackend(Backend):
         return memory.host_bytes()
 
     def upload(self, array: Array) -> Array:
-        return array if isinstance(array, np.ndarray) else array.get()
+        return array
+
+    def multiply(self, a: Array, b: Array, out: Array | None = None, add: bool = False) -> Array:
+        return np.add(out, a @ b, out=out) if add and out is not None else np.matmul(a, b, out=out)
+
+    def costs(self, matrix: Matrix) -> Costs:
+        return CPU_COSTS
+
+    def multiplies_in_place(self, matrix: Matrix) -> bool:
+        # The kernels centre larger data for next to nothing.
+        return matrix.size <= SMALL and matrix.device is None
 
     def download(self, array: Array) -> Floats:
         return array
@@ -82,7 +93,25 @@ class CpuBackend(Backend):
     def reader(self, view: View, dtype: Float) -> Reader:
         if view.matrix.size > SMALL:
             return _kernels().reader(view, dtype)
-        return super().reader(view, dtype)
+
+        def read(rows: slice, columns: slice) -> Array:
+            samples, features = view.locate(rows, columns)
+            shift, gain, offset = view.terms(features, dtype)
+            block = view.matrix.host_piece(samples, features).astype(dtype, copy=False) - shift
+            if (gain != 1).any():
+                block *= gain
+            if offset.any():
+                block += offset
+            if view.roots is not None:
+                roots = view.roots[samples, None].astype(dtype)
+                block = np.where(roots > 0, block * roots, 0)
+            return block.T if view.transposed else block
+
+        return read
+
+    def describe(self) -> str:
+        features = ", ".join(_kernels().features()) or "no AVX2"
+        return f"cpu: {threads.allowed()} threads; {features}"
 
 
 CPU = CpuBackend()

@@ -20,6 +20,12 @@ BEATS_INT16, BEATS_FLOAT32_BLAS, BEATS_FLOAT64_BLAS = 8, 128, 512
 MOST_VECTORS, WIDEST_THIN = 128, 4096
 
 
+def features() -> list[str]:
+    """What the processor has that the kernels use."""
+    has = {"AVX2": target.HAS_AVX2, "AVX-512": target.HAS_AVX512, "float16": target.READS_FLOAT16}
+    return [name for name, present in has.items() if present]
+
+
 def cheap_precision(columns: int) -> Precision | None:
     if HAS_FAST_INT16:
         return "int16" if columns > BEATS_INT16 else None

@@ -14,7 +14,7 @@ from ..accuracy import Floats
 from ..fit import fit
 from ..model import Model
 from ..report import Summary
-from ..sources.inputs import as_matrix, as_weights
+from ..sources.inputs import as_host, as_matrix, as_weights
 from ..sources.matrix import Array, Matrix
 from .parameters import settings_of
 
@@ -157,8 +157,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"one for each of the {len(model.axes)} components. Pass what transform returned."
             )
         backend = backends.choose_for_rows(self.backend, scores.device)
-        with backend.active():
-            return model.inverse_transform(backend, scores, self.whiten)
+        return backend.perform(lambda: model.inverse_transform(backend, scores, self.whiten))
 
     def reconstruction_error(self, X: Any) -> Array:
         """Each row's squared distance from inverse_transform(transform(row))."""
@@ -170,7 +169,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The rows' mean log-likelihood under probabilistic PCA; y is ignored."""
-        scores = backends.CPU.upload(self.score_samples(X)).astype(np.float64)
+        scores = as_host(self.score_samples(X)).astype(np.float64)
         weights = as_weights(sample_weight, len(scores))
         if weights is None:
             return float(scores.mean())
@@ -217,8 +216,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         model, matrix = self._model(), as_matrix(X)
         self._require_same_features(X, matrix)
         backend = backends.choose_for_rows(self.backend, matrix.device)
-        with backend.active():
-            return method(model, backend, matrix, *options)
+        return backend.perform(lambda: method(model, backend, matrix, *options))
 
     def _require_same_features(self, X: Any, matrix: Matrix) -> None:
         if matrix.names is not None or "feature_names_in_" in vars(self):

@@ -9,7 +9,8 @@ from ..sources.view import View
 
 # The share of the data's size that all threads' blocks, or their Gram matrices, may take.
 SCRATCH_SHARE = 0.04
-WIDEST_STRIP = 2048
+# Up to this many columns, two threads may each have a Gram matrix whatever the data's size.
+MODEST_WIDTH = 2048
 
 
 def split(total: int, parts: int, unit: int = ROW_UNIT) -> list[slice]:
@@ -19,7 +20,7 @@ def split(total: int, parts: int, unit: int = ROW_UNIT) -> list[slice]:
 
 def matrices_allowed(view: View, wanted: int) -> int:
     columns = view.shape[1]
-    always = 2 if columns <= WIDEST_STRIP else 1
+    always = 2 if columns <= MODEST_WIDTH else 1
     return min(wanted, max(always, int(_scratch_bytes(view) / (8 * columns**2))))
 
 
@@ -33,6 +34,11 @@ def block_rows(
         return max(fitting, min(depth, SMALL // width), 1)
     affordable = int(_scratch_bytes(view) / (workers * row_bytes))
     return max(min(max(fitting, depth), affordable), fitting // 8, 16)
+
+
+def block_budget(backend: Backend, view: View, workers: int) -> int:
+    """The bytes that one job's blocks may take."""
+    return block_rows(backend, view, workers, 1, np.uint8)
 
 
 def _scratch_bytes(view: View) -> float:

@@ -7,31 +7,53 @@ from operator import add
 import numpy as np
 
 from ..accuracy import SMALL, Float
-from ..backends.base import ROW_UNIT, Backend, Job
+from ..backends.base import ROW_UNIT, Backend, Job, Reader
 from ..sources.matrix import Array, spans
 from ..sources.view import View
-from .layout import WIDEST_STRIP, block_rows, split
+from .layout import block_rows, split
+
+# Data that is multiplied in place needs no blocks, but float32 sums must still stay this short.
+LONGEST_SUM = 2**15
 
 
-def gram_product(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array:
-    """V AᵀA for vectors in the rows of V, reading each block once and adding up in float64."""
+def gram_product(
+    backend: Backend, view: View, vectors: Array, dtype: Float, mild: bool = False
+) -> Array:
+    """V AᵀA for vectors in the rows of V, reading each block once and adding up in float64.
+
+    A `mild` view is exactly centred, by a mean small enough to be taken off the product instead.
+    """
+    uniform = not view.transposed or (view.gain == view.gain[0]).all()
+    if not (mild and uniform and _in_place(backend, view, dtype)):
+        return _gram_product(backend, view, vectors, dtype, raw=False)
+    if view.transposed:  # Taking the mean off the samples takes it off their vectors.
+        gain, centres = float(view.gain[0]), bool(view.shift.any() or view.rest.any())
+        vectors = vectors - centres * vectors.mean(1)[:, None]
+        product = _gram_product(backend, view, vectors * gain, dtype, raw=True) * gain
+        return product - centres * product.mean(1)[:, None]
+    gain, mean = backend.upload(view.gain), backend.upload((view.shift + view.rest) * view.gain)
+    product = _gram_product(backend, view, vectors * gain, dtype, raw=True) * gain
+    return product - view.shape[0] * (vectors @ mean)[:, None] * mean
+
+
+def _gram_product(backend: Backend, view: View, vectors: Array, dtype: Float, raw: bool) -> Array:
     xp, (rows, columns) = backend.xp, view.shape
     workers = backend.workers(view.matrix)
-    length = block_rows(backend, view, workers, columns, dtype)
+    length = block_rows(backend, view, workers, len(vectors) if raw else columns, dtype)
+    length = min(length, LONGEST_SUM) if raw else length
     thin = xp.ascontiguousarray(vectors.T, dtype=dtype)
 
     def by_blas(group: slice, total: Array) -> Job:
-        read = backend.reader(view, dtype)
+        read = _raw_reader(view) if raw else backend.reader(view, dtype)
         for part in spans(group.start, group.stop, length):
             block = read(part, slice(0, columns))
-            total += (block @ thin).T @ block
+            total += backend.multiply(backend.multiply(block, thin).T, block)
             yield
 
     groups = split(rows, workers, length)
     totals = [xp.zeros(vectors.shape) for _ in groups]
-    backend.run(
-        list(map(backend.fused_gram_product(view, vectors, dtype) or by_blas, groups, totals))
-    )
+    job = backend.fused_gram_product(view, vectors, dtype) or by_blas
+    backend.run(list(map(job, groups, totals)))
     return reduce(add, totals)
 
 
@@ -42,29 +64,51 @@ def project(
     dtype: Float,
     receive: Callable[[slice, Array], None],
     out: Array | None = None,
+    *,
+    bias: Array | None = None,
+    mild: bool = False,
 ) -> None:
-    """Hand `receive` each run of rows of AVᵀ, for vectors in the rows of V.
+    """Hand `receive` each run of rows of AVᵀ + bias, for vectors in the rows of V.
 
-    The runs are written straight into `out`, if there is one.
+    The runs are written straight into `out`, if there is one. A `mild` view has a mean small enough
+    to be taken off the product instead.
     """
     xp, (rows, columns), count = backend.xp, view.shape, len(vectors)
-    workers = backend.workers(view.matrix)
+    vectors = vectors.astype(dtype, copy=False)
+    raw = mild and _in_place(backend, view, dtype)
+    if raw:
+        if (view.gain != 1).any():
+            vectors = vectors * backend.upload(view.gain.astype(dtype))
+        bias = backend.multiply(
+            backend.upload((-view.shift - view.rest).astype(dtype))[None], vectors.T
+        )
     fused = backend.fused_projection(view, vectors, dtype)
-    width = columns if columns < WIDEST_STRIP or view.matrix.size <= SMALL else WIDEST_STRIP // 2
-    held = max(1 if fused else width, count if out is None else min(count, ROW_UNIT))
+    width = min(backend.widest_strip // 2, LONGEST_SUM)
+    if columns < 2 * width or view.matrix.size <= SMALL:
+        width = columns
+    workers = backend.workers(view.matrix)
+    held = max(1 if fused or raw else width, count if out is None else min(count, ROW_UNIT))
     length = block_rows(backend, view, workers, held, dtype)
-    thin = vectors.astype(dtype, copy=False).T
+    thin = vectors.T
+    # A column of ones adds the bias within the product, which pays where that widens the rows.
+    with_ones = bias is not None and not fused and width == columns < count // 2
+    if with_ones:
+        thin = xp.concatenate([thin, bias])
 
     def job(group: slice) -> Job:
-        read = backend.reader(view, dtype)
+        read = _raw_reader(view) if raw else backend.reader(view, dtype)
         for part in spans(group.start, group.stop, length):
             scores = xp.empty((part.stop - part.start, count), dtype) if out is None else out[part]
             if fused:
                 yield from fused(part, scores)
+            elif with_ones:
+                block = [read(part, slice(0, columns)), xp.ones((len(scores), 1), dtype)]
+                backend.multiply(xp.concatenate(block, 1), thin, scores)
             else:
-                xp.matmul(read(part, slice(0, width)), thin[:width], out=scores)
-                for strip in spans(width, columns, width):
-                    scores += read(part, strip) @ thin[strip]
+                for strip in spans(0, columns, width):
+                    backend.multiply(read(part, strip), thin[strip], scores, add=strip.start > 0)
+            if bias is not None and not with_ones:
+                scores += bias
             receive(part, scores)
             yield
 
@@ -89,3 +133,18 @@ def decompose(
             yield
 
     backend.run([job(group) for group in split(rows, workers, length)])
+
+
+def _in_place(backend: Backend, view: View, dtype: Float) -> bool:
+    matrix = view.matrix
+    return view.roots is None and matrix.dtype == dtype and backend.multiplies_in_place(matrix)
+
+
+def _raw_reader(view: View) -> Reader:
+    """Reads the caller's own memory, neither centred nor scaled."""
+
+    def read(rows: slice, columns: slice) -> Array:
+        piece = view.matrix.piece(*view.locate(rows, columns))
+        return piece.T if view.transposed else piece
+
+    return read

@@ -11,7 +11,10 @@ from ..accuracy import Precision
 from ..backends.base import ROW_UNIT, TILE_UNIT, Backend, Job, Moments, Tile
 from ..sources.matrix import Array, spans
 from ..sources.view import View
-from .layout import WIDEST_STRIP, block_rows, matrices_allowed, split
+from .layout import block_budget, block_rows, matrices_allowed, split
+
+# Tensor cores' sums have no known error, so it is measured along this many random vectors.
+PROBES = 8
 
 
 def column_moments(backend: Backend, view: View) -> Moments:
@@ -21,9 +24,9 @@ def column_moments(backend: Backend, view: View) -> Moments:
     width = backend.block_bytes // (4 * min(rows, 2 * ROW_UNIT))
     strips = list(spans(0, columns, max(TILE_UNIT, width)))
     groups = split(rows, -(-workers // len(strips)))
-    parts = [Moments.zeros(columns) for _ in groups]
+    parts, budget = [Moments.zeros(columns) for _ in groups], block_budget(backend, view, workers)
     tiles = [
-        Tile(view, "float64", group, strip, strip, None, part)
+        Tile(view, "float64", group, strip, strip, None, part, budget)
         for group, part in zip(groups, parts, strict=True)
         for strip in strips
     ]
@@ -36,16 +39,17 @@ def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Mom
     rows, columns = view.shape
     workers = backend.workers(view.matrix)
     groups = split(rows, matrices_allowed(view, workers))
-    count = -(-columns // WIDEST_STRIP)
+    count = -(-columns // backend.widest_strip)
     if len(groups) < workers:  # Too wide for a matrix each, so threads share out its tiles.
         count = max(count, math.ceil(math.sqrt(8 * workers / len(groups))))
     strips = split(columns, count, TILE_UNIT)
     side = -(-columns // TILE_UNIT) * TILE_UNIT
     # The spare entries keep rows from lying a power of two apart, in the same cache sets.
     grams = [backend.xp.zeros((side, side + 8)) for _ in groups]
-    parts = [Moments.zeros(columns) for _ in groups]
+    parts = [Moments.zeros(columns, PROBES * (precision == "float16")) for _ in groups]
+    budget = block_budget(backend, view, workers)
     tiles = [
-        Tile(view, precision, group, left, right, matrix, part)
+        Tile(view, precision, group, left, right, matrix, part, budget)
         for apart in reversed(range(len(strips)))  # The short diagonal jobs go last.
         for left, right in zip(strips, strips[apart:], strict=False)
         for group, matrix, part in zip(groups, grams, parts, strict=True)

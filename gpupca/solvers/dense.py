@@ -9,6 +9,8 @@ from .krylov import Operator, Search, krylov
 
 # LAPACK's error in any eigenvalue, as a share of the largest.
 EIGH_ERROR = 4 * EPS
+# On a GPU each step has a fixed cost, so iteration needs a larger matrix and takes wider steps.
+LEAST_QUEUED_SIZE = 1500
 
 
 def iterates(size: int, pairs: int) -> bool:
@@ -26,9 +28,10 @@ def leading(
 ) -> Spectrum:
     """The top `count` pairs, and `extra` more that may be rough. `start` is a good guess."""
     size = len(matrix)
-    if iterates(size, count + extra):
+    if iterates(size, count + extra) and not (backend.asynchronous and size < LEAST_QUEUED_SIZE):
+        block = max(16, count // 2) if backend.asynchronous else max(8, count // 6)
         # By this budget the iteration has cost about what LAPACK will.
-        search = Search(count, extra, block=max(8, count // 6), budget=size * 2 // 3)
+        search = Search(count, extra, block, budget=size * 2 // 3)
         operator = Operator(size, lambda vectors: vectors @ matrix, cost=size**2)
         spectrum, done = krylov(backend, operator, search, tolerance, start)
         if done:

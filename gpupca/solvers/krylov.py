@@ -1,5 +1,6 @@
 """Randomized block Krylov iteration (Musco and Musco 2015), stopping on residuals."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,8 @@ from ..sources.matrix import Array
 
 # The solver aims this far inside the tolerance, leaving the rest for the operator's own error.
 HEADROOM = 3
+# A check makes the host wait for a GPU, so at least this many steps are queued between two.
+QUEUED_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,15 @@ def krylov(
     It ends once they are accurate, or once the products' rounding keeps them from improving.
     """
     xp, size, count = backend.xp, operator.size, search.count
-    random = np.random.default_rng(search.seed)
     wanted = min(count + search.extra, size)
     block = min(search.block, size)
     if start is None:
-        start = random.standard_normal((block, size))
+        start = np.random.default_rng(search.seed).standard_normal((block, size))
     limit = search.largest_basis if search.largest_basis + wanted + block < size else size
     Q, W, H = xp.empty((limit, size)), xp.empty((limit, size)), xp.empty((limit, limit))
     new, used, spent, checked, unsettled = backend.upload(start), 0, 0, 0, count
     while True:
-        new = _orthonormal(backend, new[: limit - used], Q[:used], random)
+        new = _orthonormal(backend, new[: limit - used], Q[:used], spent)
         old, used, spent = used, used + len(new), spent + len(new)
         Q[old:used], W[old:used] = new, operator.apply(new)
         H[old:used, :used] = W[old:used] @ Q[:used].T
@@ -74,6 +76,7 @@ def krylov(
         # A check costs as much as this many vectors, and a pair needs over two to converge.
         price = used * (8 * used**2 + 4 * wanted * size) / (operator.cost + 5 * size * used)
         due = spent - checked >= np.clip(2.5 * unsettled, price / 4, 8 * price)
+        due &= not backend.asynchronous or spent - checked >= QUEUED_STEPS * block
         if used < wanted or not (full or last or due):
             continue
         checked, keep = spent, min(used, wanted + block * full)
@@ -84,7 +87,7 @@ def krylov(
         if done or last:
             break
         if full:
-            new = _orthonormal(backend, new, Q[:used], random)
+            new = _orthonormal(backend, new, Q[:used], spent)
             used = len(ritz.values)
             Q[:used], W[:used] = ritz.vectors, ritz.images
             H[:used, :used] = W[:used] @ Q[:used].T
@@ -102,11 +105,11 @@ class _Ritz:
         xp = backend.xp
         values, Y = backend.eigh((H + H.T) / 2, count)
         self.vectors, self.images = Y @ Q, Y @ W
-        self.values = backend.download(values)
-        misses = self.images - values[:, None] * self.vectors
-        misses = backend.download(xp.linalg.norm(misses, axis=1))
+        misses = xp.linalg.norm(self.images - values[:, None] * self.vectors, axis=1)
         # Exact products would make H symmetric, so its asymmetry measures their rounding.
-        skew = backend.download(xp.linalg.norm(Y @ (H - H.T), axis=1)) + 2 * EPS * self.values[0]
+        skew = xp.linalg.norm(Y @ (H - H.T), axis=1)
+        self.values, misses, skew = backend.download(xp.stack([values, misses, skew]))
+        skew += 2 * EPS * self.values[0]
         noise = skew * np.sqrt(Q.shape[1] / len(Q))
         self.residuals = misses + noise
         self.stalled = misses <= 2 * noise
@@ -116,17 +119,19 @@ class _Ritz:
         self.errors = self.residuals**2 / np.maximum(gaps, self.residuals) + skew
 
 
-def _orthonormal(backend: Backend, new: Array, basis: Array, random: np.random.Generator) -> Array:
+def _orthonormal(backend: Backend, new: Array, basis: Array, step: int) -> Array:
     """Orthonormal rows that span `new`, which is about clear of `basis`, or random ones for it."""
-    xp = backend.xp
-    new = xp.ascontiguousarray(xp.linalg.qr(new.T)[0].T)
-    overlap = new @ basis.T
-    if float((overlap**2).sum()) < 1e-16:  # Removing so little leaves the rows orthonormal.
-        return new - overlap @ basis
-    new -= overlap @ basis
-    if float((overlap**2).sum()) > 0.25:  # Some rows had nothing left but rounding.
-        new += 1e-10 * backend.upload(random.standard_normal(new.shape))
-    return _orthonormal(backend, new, basis, random)
+    new = backend.orthonormalise(new)
+    if not backend.asynchronous:
+        overlap = new @ basis.T
+        if (overlap**2).sum() < 1e-16:  # Removing so little leaves the rows orthonormal.
+            return new - overlap @ basis
+    # Some rows may have had nothing left but rounding, so give them a trace of something new.
+    noise = backend.xp.sin(backend.xp.arange(step, step + new.size, dtype=np.float64) ** 2)
+    new += 1e-13 / math.sqrt(new.shape[1]) * noise.reshape(new.shape)
+    for _ in range(2):
+        new = backend.orthonormalise(new - (new @ basis.T) @ basis)
+    return new
 
 
 def _may_hide_copies(spectrum: Spectrum, block: int, tolerance: Tolerance) -> bool:

@@ -34,10 +34,8 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
     """One finite, non-negative float64 for each row, adding up to more than 1."""
     if sample_weight is None:
         return None
-    if _is_a(sample_weight, "cupy", "ndarray"):
-        sample_weight = sample_weight.get()
     try:
-        given = np.ma.asarray(sample_weight)
+        given = np.ma.asarray(as_host(sample_weight))
         _require_real(given.dtype, "it")
         weights = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
     except (TypeError, ValueError) as error:
@@ -64,6 +62,11 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
             "example to add up to the number of rows."
         )
     return weights
+
+
+def as_host(value: Any) -> Any:
+    """A CuPy array as NumPy's, and anything else as it is."""
+    return value.get() if _is_a(value, "cupy", "ndarray") else value
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:

@@ -57,6 +57,11 @@ def spans(start: int, stop: int, length: int) -> Iterator[slice]:
     return (slice(at, min(at + length, stop)) for at in range(start, stop, length))
 
 
+def lies_by_row(array: Array) -> bool:
+    """Whether a row's entries are closer in memory than a column's."""
+    return abs(array.strides[1]) <= abs(array.strides[0])
+
+
 def name_column(column: int, names: Sequence[object] | None) -> str:
     return f"column {column}" + ("" if names is None else f" ({names[column]!r})")
 

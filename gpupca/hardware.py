@@ -1,0 +1,72 @@
+"""What a processor is good at, as plain numbers for the plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+# Tensor cores truncate as they add, so a GPU adds up only this many rows before using float64.
+CHUNK_ROWS = 1024
+# Bytes a second from ordinary host memory to a card.
+LINK_RATE = 1.2e10
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Prices in float32 multiply-adds at BLAS speed."""
+
+    read: Mapping[str, float]
+    """Of bringing one entry to a product in each precision."""
+    product: Mapping[str, float]
+    """Of one multiply-add in each precision."""
+    triangle: float
+    """The share of a symmetric product that is computed."""
+    solving: float
+    """How much less suited the processor is to eigensolvers than a CPU."""
+
+
+_CPU_PRODUCTS = {"int16": 0.65, "float32": 1.2, "float64": 2.3}
+CPU_COSTS = Costs(dict.fromkeys(_CPU_PRODUCTS, 15), _CPU_PRODUCTS, triangle=0.5, solving=1)
+# Float32 multiply-adds a second.
+CORE_RATE = 5e10
+
+
+@dataclass(frozen=True)
+class Card:
+    """An NVIDIA GPU."""
+
+    name: str
+    capability: tuple[int, int]
+    multiprocessors: int
+    clock: float
+    bandwidth: float
+    """Bytes a second."""
+    float64_ratio: int
+    """How many times slower float64 is than float32."""
+
+    @classmethod
+    def best(cls) -> Self:
+        """As quick as any card, to tell whether one is worth looking for."""
+        return cls("any", (10, 0), 200, 2.5e9, 8e12, 2)
+
+    @property
+    def rate(self) -> float:
+        """Float32 multiply-adds a second."""
+        return self.multiprocessors * (128 if self.capability > (8, 0) else 64) * self.clock
+
+    @property
+    def has_tensor_cores(self) -> bool:
+        return self.capability >= (7, 0) and "GTX" not in self.name
+
+    def costs(self, itemsize: int, on_host: bool) -> Costs:
+        """For data with entries of this size."""
+        byte, for_data_centres = self.rate / self.bandwidth, self.float64_ratio <= 4
+        fetch = itemsize * (self.rate / LINK_RATE if on_host else byte)
+        sizes = {"float16": 2, "float32": 4, "float64": 8}
+        product = {
+            # Each chunk's product is also written and read again.
+            "float16": (1 / 15 if for_data_centres else 1 / 2) + 8 * byte / CHUNK_ROWS,
+            "float32": 1.2,
+            "float64": self.float64_ratio * (0.65 if for_data_centres else 1),
+        }
+        read = {name: fetch + 2 * size * byte for name, size in sizes.items()}
+        return Costs(read, product, triangle=1, solving=5 + product["float64"] / 2)
