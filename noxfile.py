@@ -1,13 +1,18 @@
 """Run `nox` for every check, or `nox -s NAME` for one."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import nox
 
 ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
-LARGE_FIT = "import gpupca, numpy; print(gpupca.PCA(2).fit(numpy.eye(40_000, 32)).report_)"
+USE_KERNELS = """
+import importlib.resources, numpy, gpupca
+print(gpupca.PCA(2).fit(numpy.eye(40_000, 32)).report_)
+assert (importlib.resources.files("gpupca_kernels") / "centre.cu").is_file()
+"""
 
 
 def install(session, group):
@@ -32,6 +37,15 @@ def tests(session):
 
 
 @nox.session
+def cupy(session):
+    """The CUDA code against NVIDIA's compiler and the real CuPy, which need no card."""
+    if sys.platform != "linux":
+        session.skip("NVIDIA's wheels are tested on Linux")
+    install(session, "cupy")
+    session.run("pytest", *(ROOT / "tests" / "with_cupy").glob("test_*.py"))
+
+
+@nox.session
 def packaging(session):
     """Install the built wheel, then the last commit by git URL, and use each from elsewhere."""
     folder = Path(session.create_tmp()).resolve()
@@ -42,7 +56,7 @@ def packaging(session):
     shutil.copy(ROOT / "examples" / "digits.py", folder)
     for source in (*folder.glob("dist/*.whl"), f"git+{ROOT.as_uri()}"):
         session.install(source)
-        for arguments in (["digits.py"], ["-c", LARGE_FIT]):
+        for arguments in (["digits.py"], ["-c", USE_KERNELS]):
             session.run("python", *arguments, env={"PYTHONPATH": None})
         session.run("python", "-m", "pip", "uninstall", "--yes", "--quiet", "gpupca")
 

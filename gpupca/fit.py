@@ -14,7 +14,7 @@ from .plan import Facts, Plan, make_plan, transfer_pays
 from .problem import Problem, Settings
 from .report import Report
 from .routes import Attempt
-from .sources.matrix import Matrix
+from .sources.matrix import Matrix, exact_origin
 from .sources.view import rough_view
 
 
@@ -31,6 +31,12 @@ class Fit:
 
 def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
     """Fit PCA to the accuracy that `settings` ask for."""
+    if settings.center and matrix.has_long_integers:
+        row = 0 if weights is None else int(weights.argmax())
+        origin = exact_origin(matrix.host_piece(slice(row, row + 1))[0])
+        if origin.any():
+            near = fit(matrix.less(origin), weights, settings)
+            return replace(near, model=near.model.moved(origin))
     rows, features = matrix.shape
     samples = rows if weights is None else float(weights.sum())
     if samples <= 1:

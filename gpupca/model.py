@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from . import memory, passes
 from .accuracy import Float, Floats
 from .backends.base import Backend
 from .output import Output
-from .sources.matrix import Array, Matrix
+from .sources.matrix import Array, Matrix, exact_origin
 from .sources.view import View
 
 # Past this cancellation, whitening would show float32's rounding.
@@ -58,6 +58,12 @@ class Model:
         digits = Digits((shift - mean) + rest, lost, cancellation)
         return cls(mean, scale, short, variances.astype(dtype), float(noise), digits)
 
+    def moved(self, origin: Floats) -> Self:
+        """For data that has `origin` added to each row."""
+        mean = origin + self.mean
+        rest = (origin - mean) + self.mean + self.digits.mean
+        return replace(self, mean=mean, digits=replace(self.digits, mean=rest))
+
     def transform(self, backend: Backend, X: Matrix, whiten: bool) -> Array:
         """Scores, with variance 1 if whitened; a null axis then scores 0."""
         delicate = whiten and self.digits.cancellation > FLOAT32_CANCELLATION
@@ -100,8 +106,13 @@ class Model:
         log_volume = np.log(variances).sum() + others * math.log(self.noise or 1)
         log_volume += (len(axes) + others) * math.log(2 * math.pi)
         if self.scale is not None:
-            log_volume += 2 * np.log(self.scale, dtype=np.float64).sum()
-        deviations, rounding = backend.upload(np.sqrt(variances)), 1e-9 * variances.sum()
+            stretches = self.scale
+            if len(axes) + others < axes.shape[1]:
+                stretches = np.linalg.qr((axes * self.scale).T).R.diagonal()
+            log_volume += 2 * np.log(np.abs(stretches), dtype=np.float64).sum()
+        single = np.float32 in (self.axes.dtype, X.result_dtype)
+        rounding = (1e-9 if single else 1e-16) * variances.sum()
+        deviations = backend.upload(np.sqrt(variances))
 
         def density(scores: Array, miss: Array) -> Array:
             off = (miss**2).sum(1)
@@ -141,8 +152,12 @@ class Model:
             f"A {features:,} × {features:,} matrix",
             "Use components_, explained_variance_ and noise_variance_, or score_samples.",
         )
-        matrix = (axes.T * (along - elsewhere)) @ axes
-        matrix.flat[:: features + 1] += elsewhere
+        matrix = -axes.T @ axes
+        matrix.flat[:: features + 1] += 1
+        # Projecting twice keeps rounding off the axes, where it would swamp a far smaller value.
+        inside = axes.T * along - elsewhere * (matrix @ axes.T)
+        matrix *= elsewhere
+        matrix += inside @ axes
         return matrix
 
     def _model_variances(self) -> Floats:
@@ -156,6 +171,8 @@ class Model:
 
     def _view(self, X: Matrix) -> View:
         gain = np.ones(X.shape[1]) if self.scale is None else 1 / self.scale
+        if X.has_long_integers and (origin := exact_origin(self.mean)).any():
+            return View(X.less(origin), self.mean - origin, self.digits.mean, gain)
         return View(X, self.mean, self.digits.mean, gain)
 
     def _per_row(

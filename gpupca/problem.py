@@ -10,7 +10,7 @@ import numpy as np
 from . import selection
 from .accuracy import Floats, Spectrum, Tolerance
 from .backends.base import Backend, Moments
-from .sources.view import View
+from .sources.view import View, surveyed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -92,15 +92,23 @@ class Problem:
         self.passes += 1
         return a_pass(self.backend, *args, **kwargs)
 
-    def is_finite(self, moments: Moments, exact: bool) -> bool:
-        """Whether a pass stayed in range. Raises if the data is at fault or it was `exact`."""
-        if np.isfinite(moments.squares.sum()):
-            return True
-        self.rough.matrix.require_finite(self.weights)
-        if exact:
-            column = np.nan_to_num(moments.squares, nan=np.inf).argmax()
-            raise ValueError(f"Column {column} of X is too large to square in float64. Rescale it.")
-        return False
+    def read_rough(
+        self, a_pass: Callable[[View], tuple[T, Moments]], cheap: bool
+    ) -> tuple[T, Moments] | None:
+        """A pass that measures the rough view, or None if that is beyond `cheap` arithmetic."""
+        for last in (False, True):
+            result, moments = a_pass(self.rough)
+            squares = moments.squares
+            faint = (moments.stirs > 0) & (squares < (1e-25 if cheap else 1e-250))
+            if np.isfinite(squares.sum()) and (last or not faint.any()):
+                return result, moments
+            if not last:
+                self.rough.matrix.require_finite(self.weights)
+                self.rough, self.passes = surveyed(self.rough), self.passes + 2
+        if cheap:
+            return None
+        column = np.nan_to_num(squares, nan=np.inf).argmax()
+        raise ValueError(f"Column {column} of X spans more than float64 can hold. Rescale it.")
 
     def centred(self, moments: Moments) -> Centred:
         """The exact view, from the moments of the rough one."""

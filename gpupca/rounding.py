@@ -18,8 +18,6 @@ DEVIATIONS = 5
 FLOAT32_SUM = 512 / 8 * float(np.finfo(np.float32).eps)
 # Centring and scaling in float32, which rounds equal entries alike.
 FLOAT32_ENTRY = 5e-8
-# A column with less than this may have underflowed in float32.
-LEAST_SQUARE = 1e-30
 # Eight probes show under a third of an error about once in a thousand times.
 PROBE_MARGIN = 3
 
@@ -81,8 +79,7 @@ class Rounding:
         squares, varies = self.norms**2, self.spread > 0
         allowed = 4 * DEVIATIONS * (self.spread * self.norms + self.grain**2) + 2 * self.bias
         allowed += 4 * FLOAT32_SUM * squares
-        sound = (np.abs(diagonal - squares) <= allowed).all() and np.isfinite(self.misses).all()
-        if not sound or (squares[varies] < LEAST_SQUARE).any():
+        if not ((np.abs(diagonal - squares) <= allowed).all() and np.isfinite(self.misses).all()):
             return None
         if not len(self.misses) or not varies.any():
             return self

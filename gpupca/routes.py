@@ -8,6 +8,7 @@ import numpy as np
 
 from . import passes
 from .accuracy import GRAM_NULL, SMALL, Float, Floats, Spectrum
+from .backends.base import Moments
 from .plan import Route
 from .problem import Centred, Problem
 from .rounding import Rounding
@@ -108,21 +109,27 @@ def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
 def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] | None:
     """The centred data and its scatter, if anything varies. None if cheap arithmetic broke down."""
     backend, cheap = problem.backend, route.precision != "float64"
+
+    def multiply(view: View) -> tuple[Array, Moments]:
+        return problem.read(passes.gram, view, route.precision)
+
     # Tall data is centred by the same pass that multiplies it.
-    view = _measured(problem).tall if problem.wide else problem.rough
-    upper, moments = problem.read(passes.gram, view, route.precision)
-    if not problem.is_finite(moments, exact=not cheap):
+    found = (
+        multiply(_measured(problem).tall) if problem.wide else problem.read_rough(multiply, cheap)
+    )
+    if found is None:
         return None
+    upper, moments = found
     if problem.wide:
         data, varies = _measured(problem), moments.squares > 0
         drift, factors = np.zeros(len(varies)), np.ones(len(varies))
     else:
         data = problem.centred(moments)
         drift = moments.sums / np.sqrt(problem.view_weight) * problem.settings.center
-        varies, factors = data.norms > 0, data.view.gain / view.gain
+        varies, factors = data.norms > 0, data.view.gain / problem.rough.gain
         if not cheap:
             problem.exact = data
-    rounding = Rounding.of(moments, drift, view.shape[0], backend.sum_depth, cheap)
+    rounding = Rounding.of(moments, drift, max(data.view.shape), backend.sum_depth, cheap)
     if cheap:
         checked = rounding.checked(backend.download(upper.diagonal()))
         if checked is None:
@@ -212,9 +219,11 @@ def _are_null(problem: Problem, data: Centred, combinations: Floats) -> bool:
 
 def _measured(problem: Problem) -> Centred:
     if problem.exact is None:
-        moments = problem.read(passes.column_moments, problem.rough)
-        problem.is_finite(moments, exact=True)
-        problem.exact = problem.centred(moments)
+        found = problem.read_rough(
+            lambda view: (None, problem.read(passes.column_moments, view)), False
+        )
+        assert found is not None
+        problem.exact = problem.centred(found[1])
     return problem.exact
 
 

@@ -9,6 +9,8 @@ from gpupca import backends
 from .promise import SOLVERS
 from .stand_in import installed
 
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
 
 @functools.cache
 def real_gpu():
@@ -26,7 +28,7 @@ def stand_in(monkeypatch):
         assert not machine.faults
 
 
-@pytest.fixture(params=["stand-in", "gpu"])
+@pytest.fixture(params=["stand-in", GPU])
 def cupy(request):
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
@@ -35,7 +37,7 @@ def cupy(request):
     return sys.modules["cupy"]
 
 
-@pytest.fixture(params=["cpu", "cpu-without-avx2", "stand-in", "gpu"])
+@pytest.fixture(params=["cpu", "cpu-without-avx2", "stand-in", GPU])
 def backend(request, monkeypatch):
     """A value for the `backend` parameter, with whatever it needs set up."""
     if request.param == "cpu-without-avx2":  # As on Arm, cheap products are then BLAS's float32.

@@ -27,6 +27,7 @@ BAD_DATA = {
     "sparse nan": (scipy.sparse.coo_array([[1, 0], [0, np.nan]]), r"NaN at row 1, column 1"),
     "wide nan": ([[1, 2, 3], [4, 5, np.nan]], r"NaN at row 1, column 2"),
     "text": ([[1, 2], [3, "4o"]], r"'4o' at row 1, column 1.*Correct the cell"),
+    "vast": ([[1, 2], [10**400, 3]], r"at row 1, column 0.*too large"),
     "complex": (GOOD * 1j, r"Complex data not supported.*magnitudes"),
     "dates": (np.zeros((3, 2), "datetime64[s]"), r"datetime64.*Convert it"),
     "no rows": (np.zeros((0, 2)), r"empty: it has 0 sample"),

@@ -3,13 +3,16 @@
 import pickle
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from gpupca import PCA
+from gpupca import PCA, show_config
 
 from .promise import assert_promise, decaying
+from .stand_in import cublas
+from .stand_in.machine import GTX_1660, H100, RTX_4090
 
 B = np.array([[2.0, 0], [-2, 0], [0, 1], [0, -1]])
 
@@ -58,21 +61,169 @@ def test_the_cpu_can_fit_device_data(cupy, random):
     assert_promise(pca, X)
 
 
-def test_device_data_stays_on_the_card(stand_in, random):
-    X = sys.modules["cupy"].asarray(decaying(random, 50_000, 40))
-    size, stand_in.uploaded = stand_in.uploaded, 0
-    PCA(3).fit_transform(X)
-    assert stand_in.uploaded + stand_in.downloaded < size / 100
-    assert stand_in.waits < 20
+def launched(machine):
+    return {name for name, _ in machine.launches}
 
 
-def test_host_data_larger_than_the_card_crosses_once_as_it_is(stand_in, random):
-    X = random.standard_normal((2_000_000, 16), "f4")
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16, "f4"])
+@pytest.mark.parametrize("order", "CF")
+def test_device_data_is_read_once_by_tensor_cores(cupy, dtype, order, random):
+    X = np.asarray(decaying(random, 300_000, 20) + 1, dtype, order)
+    pca = PCA(4).fit(cupy.asarray(X))
+    assert (pca.report_.precision, pca.report_.passes) == ("float16", 1)
+    assert_promise(pca, X)
+    assert_array_equal(PCA(4).fit(cupy.asarray(X)).components_, pca.components_)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_device_data_stays_on_the_card_and_is_not_copied(stand_in, offset, random):
+    X = sys.modules["cupy"].asarray((decaying(random, 1_000_000, 32) + offset).astype("f4"))
+    PCA(1).fit(X[:2])
+    stand_in.uploaded = stand_in.waits = 0
+    PCA(3).fit(X[:100_000])
+    waits, stand_in.waits = stand_in.waits, 0
+    pca = PCA(3).fit(X)
+    assert stand_in.peak < 1.1 * X.nbytes
+    assert stand_in.waits == waits  # However many blocks there are.
+    stand_in.waits, stand_in.launches = 0, []
+    scores = pca.transform(X)
+    assert stand_in.peak < 1.1 * X.nbytes + scores.nbytes
+    assert ("centre" in launched(stand_in)) == (offset > 0)
+    rows = pca.inverse_transform(scores)
+    assert stand_in.peak < 1.1 * X.nbytes + scores.nbytes + rows.nbytes
+    assert stand_in.waits == 2  # Each call asks once whether its result is finite.
+    assert stand_in.uploaded + stand_in.downloaded < X.nbytes / 1000
+
+
+@pytest.mark.parametrize("shape", [(3000, 500), (500, 3000)])
+@pytest.mark.parametrize("offset", [0.1, 1000])
+@pytest.mark.parametrize("scale", [False, True])
+def test_iteration_on_device_data(cupy, shape, offset, scale, random):
+    X = (decaying(random, *shape) + offset).astype("f4")
+    pca = PCA(6, svd_solver="randomized", scale=scale).fit(cupy.asarray(X))
+    assert (pca.report_.solver, pca.report_.precision) == ("randomized", "float32")
+    assert_promise(pca, X)
+
+
+def test_iteration_does_not_wait_at_each_step(stand_in, random):
+    X = sys.modules["cupy"].asarray(random.standard_normal((1500, 1500), "f4"))
+    PCA(1).fit(X[:5, :5])
+    stand_in.waits, stand_in.launches = 0, []
+    report = PCA(6, svd_solver="randomized").fit(X).report_
+    assert report.passes > 20
+    assert stand_in.waits < report.passes
+    assert [name for name, _ in stand_in.launches].count("centre") == 1
+
+
+def test_a_large_covariance_is_solved_only_for_the_wanted_axes(stand_in, random, monkeypatch):
+    linalg, sizes = sys.modules["cupy"].linalg, []
+    monkeypatch.setattr(linalg, "eigh", lambda a, eigh=linalg.eigh: sizes.append(len(a)) or eigh(a))
+    X = decaying(random, 1700, 1600)
+    assert_promise(PCA(5, backend="cuda", svd_solver="covariance_eigh").fit(X), X)
+    assert max(sizes) < 400
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_host_data_larger_than_the_card_crosses_once_as_it_is(stand_in, order, random):
+    X = np.asarray(decaying(random, 2_000_000, 16), "f2", order)
     stand_in.capacity = X.nbytes / 4
     pca = PCA(3, backend="cuda").fit(X)
     assert X.nbytes <= stand_in.uploaded < 1.01 * X.nbytes
-    assert_allclose(pca.explained_variance_, PCA(3).fit(X).explained_variance_, rtol=1e-4)
-    assert pca.transform(X).shape == (len(X), 3)
+    assert stand_in.most_copies_running == 2
+    assert stand_in.pinned_peak < X.nbytes / 20
+    assert stand_in.waits < 12
+    assert not stand_in.pinned
+    assert_promise(pca, X)
+    assert_allclose(pca.transform(X), (X - pca.mean_) @ pca.components_.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("limit", ["taken", "pool_limit"])
+def test_blocks_shrink_to_the_memory_that_there_is(stand_in, limit, random):
+    X = decaying(random, 1_000_000, 16).astype("f4")
+    setattr(stand_in, limit, stand_in.capacity - 5e5 if limit == "taken" else 500_000)
+    pca = PCA(3, backend="cuda").fit(X)
+    assert_promise(pca, X)
+    assert pca.reconstruction_error(X).shape == (len(X),)
+
+
+def test_work_is_queued_on_the_callers_stream(stand_in, random):
+    X = decaying(random, 100_000, 16).astype("f4")
+    with sys.modules["cupy"].cuda.Stream() as stream:
+        PCA(3, backend="cuda").fit_transform(X)
+    assert {used for _, used in stand_in.launches} == {stream}
+
+
+def test_fits_on_other_streams_agree(cupy, random):
+    X = decaying(random, 400_000, 16).astype("f4")
+    expected = PCA(3, backend="cuda").fit_transform(X)
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_array_equal(PCA(3, backend="cuda").fit_transform(X), expected)
+        assert_allclose(PCA(3).fit_transform(cupy.asarray(X)).get(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("bits", [20, 17, 10])
+def test_a_card_that_adds_badly_costs_speed_and_not_accuracy(stand_in, bits, random):
+    stand_in.accumulator_bits = bits
+    X = decaying(random, 300_000, 20).astype("f4")
+    pca = PCA(4).fit(sys.modules["cupy"].asarray(X))
+    assert pca.report_.precision == ("float16" if bits == 20 else "float64")
+    assert_promise(pca, X)
+
+
+def test_the_probes_see_a_fault_off_the_diagonal(stand_in, random, monkeypatch):
+    def faulty(A, B, multiply=cublas._on_tensor_cores):
+        product = multiply(A, B)
+        if product.shape[1] == product.shape[2]:
+            product[:, [0, 1], [1, 0]] += 0.01 * product[:, :1, 0]
+        return product
+
+    monkeypatch.setattr(cublas, "_on_tensor_cores", faulty)
+    X = decaying(random, 300_000, 20).astype("f4")
+    pca = PCA(4).fit(sys.modules["cupy"].asarray(X))
+    assert "float16 was not accurate enough" in pca.report_.reason
+    assert_promise(pca, X)
+
+
+def test_values_beyond_float16_hand_over(cupy, random):
+    X = decaying(random, 300_000, 20).astype("f4")
+    X[7, 3] = 1e7
+    pca = PCA(4).fit(cupy.asarray(X))
+    assert pca.report_.precision == "float64"
+    assert_promise(pca, X)
+
+
+@pytest.mark.parametrize(
+    ("card", "dtype", "precision"),
+    [
+        (H100, "f8", "float64"),
+        (RTX_4090, "f8", "float16+float64"),
+        (RTX_4090, "f4", "float16"),
+        (GTX_1660, "f4", "float64"),
+    ],
+)
+def test_the_route_suits_the_card(stand_in, card, dtype, precision, random):
+    stand_in.card = card
+    X = decaying(random, 50_000, 200).astype(dtype)
+    pca = PCA(3, svd_solver="covariance_eigh").fit(sys.modules["cupy"].asarray(X))
+    assert pca.report_.precision == precision
+    assert_promise(pca, X)
+
+
+def test_show_config_lists_the_cards(stand_in, capsys):
+    show_config()
+    printed = capsys.readouterr().out
+    assert f"numpy {np.__version__}" in printed
+    assert "cpu: " in printed
+    assert "cuda:1: NVIDIA H100 80GB HBM3; capability 9.0; 8.6 GB free; float64 at 1/2" in printed
+    stand_in.cards = 0
+    show_config()
+    assert "CUDA_VISIBLE_DEVICES" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("no_cupy")
+def test_show_config_gives_the_cure(capsys):
+    show_config()
+    assert "CuPy is not installed. In gpupca's folder run pip install" in capsys.readouterr().out
 
 
 def test_work_follows_the_data_and_restores_the_current_card(stand_in):

@@ -92,3 +92,35 @@ def test_fits_repeat_and_leave_the_global_random_state_alone(solver, random):
     first, second = (PCA(5, svd_solver=solver).fit_transform(X) for _ in range(2))
     assert_array_equal(first, second)
     np.testing.assert_equal(np.random.get_bit_generator().state["state"], state)
+
+
+@pytest.mark.parametrize("rows", [50, FAST // 40 + 1])
+def test_any_byte_but_zero_is_true(rows, backend, random):
+    truth = random.random((rows, 40)) < 0.3
+    X = (truth * np.uint8(255)).view(bool)
+    pca = PCA(2, backend=backend).fit(X)
+    assert_promise(pca, truth)
+    assert_array_equal(pca.transform(X), pca.transform(truth))
+
+
+@pytest.mark.parametrize("rows", [50, FAST // 3 + 1])
+@pytest.mark.parametrize("start", [np.int64(17 * 10**17), np.int64(-(2**63)), np.uint64(2**63)])
+def test_integers_beyond_53_bits(rows, start, backend, random):
+    small = random.integers(1000, size=(rows, 3)).astype(start.dtype)
+    X = small + np.array([start, 0, start], start.dtype)
+    pca = PCA(2, backend=backend).fit(X)
+    assert_promise(pca, small)
+    assert_allclose(pca.mean_, X.mean(0), rtol=1e-10)
+    assert_allclose(pca.transform(X), (small - small.mean(0)) @ pca.components_.T, atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(1000, 5), (FAST // 140 + 1, 140), (1000, 1100)])
+@pytest.mark.parametrize(("dtype", "faint"), [("f4", 1e-25), ("f8", 1e-200)])
+def test_columns_whose_size_a_few_rows_cannot_show(shape, dtype, faint, backend, random):
+    X = random.random(shape).astype(dtype)
+    X[1:, 0] *= faint
+    assert_promise(PCA(2, backend=backend).fit(X), X)
+    X[:, :3] = 0
+    X[2, :3] = 1
+    rare = X * np.where(np.arange(shape[1]) < 3, faint, 1).astype(dtype)
+    assert_promise(PCA(2, scale=True, backend=backend).fit(rare), X)

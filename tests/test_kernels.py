@@ -1,10 +1,6 @@
 """Each kernel against its NumPy expression, and built for other processors."""
 
-import os
 import platform
-import subprocess
-import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +12,8 @@ from gpupca.backends.base import Moments, Tile
 from gpupca.sources.inputs import as_matrix
 from gpupca.sources.view import View
 
-ROOT = Path(__file__).parent.parent
+from .processes import run_python
+
 SHAPES = [(1, 1), (3, 17), (257, 16), (515, 33), (70, 300)]
 LAYOUTS = {
     "C": np.ascontiguousarray,
@@ -52,7 +49,7 @@ def everything(A):
 def multiply(view, precision, left, right):
     rows, columns = view.shape
     gram, moments = np.zeros((columns + 32, columns + 32)), Moments.zeros(columns)
-    list(cpu_kernels.fused(Tile(view, precision, slice(0, rows), left, right, gram, moments)))
+    list(cpu_kernels.fused(Tile(view, precision, slice(0, rows), left, right, gram, moments, 0)))
     return gram[left, right], moments
 
 
@@ -105,15 +102,6 @@ def test_thin_products(views, count, dtype, error, random):
         list(cpu_kernels.gram_product(view, V, dtype)(rows, total))
         assert_allclose(scores, A @ V.T, atol=error * np.abs(scores).max())
         assert_allclose(total, 1 + V @ A.T @ A, atol=error * np.abs(total).max())
-
-
-def run_python(*arguments, **environment):
-    paths = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
-    environment = os.environ | {"PYTHONPATH": paths} | environment
-    command = [sys.executable, *arguments]
-    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    return run.stdout
 
 
 PROCESSORS = {"generic": ""}

@@ -103,3 +103,24 @@ def test_wide_data_with_most_samples_on_the_mean(backend, solver, random):
     pca = PCA(5, backend=backend, svd_solver=solver).fit(X)
     assert_allclose(pca.explained_variance_, [(X**2).sum() / 59, 0, 0, 0, 0], rtol=1e-8)
     assert pca.noise_variance_ == 0
+
+
+def test_a_singular_scaled_model_measures_its_subspace_in_the_datas_units(random):
+    X = random.standard_normal((500, 2)) @ [[10, 0, 1000], [0, 1, 0]]
+    assert PCA(scale=True).fit(X).score(X) == pytest.approx(PCA().fit(X).score(X))
+
+
+def test_a_small_step_off_a_singular_model_is_seen(random):
+    pca = PCA().fit(random.standard_normal((500, 3)) * [1e6, 1, 0])
+    assert list(np.isfinite(pca.score_samples([[0, 0, 0], [0, 0, 1]]))) == [True, False]
+
+
+def test_precision_with_mixed_units(random):
+    X = random.standard_normal((500, 4)) * [1e6, 1e3, 1e-2, 1e-3]
+    expected = np.linalg.inv(np.corrcoef(X.T)).diagonal() / X.var(0, ddof=1)
+    assert_allclose(PCA(3).fit(X).get_precision().diagonal(), expected, rtol=1e-6)
+
+
+def test_score_takes_weights_of_any_size():
+    pca = PCA(1).fit(B)
+    assert pca.score(B, sample_weight=[0.5, 0, 0, 0]) == pytest.approx(pca.score(B[:1]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpupca import PCA, passes
-from gpupca.backends import CPU
+from gpupca.backends import CPU, find_gpu
 from gpupca.rounding import Rounding
 from gpupca.scatter import Scatter
 from gpupca.sources.inputs import as_matrix
@@ -16,21 +16,36 @@ from .promise import FAST, KINDS, assert_promise
 ROWS, COLUMNS = FAST // 100 + 500, 100
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("precision", ["int16", "float32"])
-def test_estimates_cover_the_true_errors(kind, precision, random):
-    X = kind(random, ROWS, COLUMNS).astype("f4")
-    view = rough_view(as_matrix(X), None, center=True)
-    upper, moments = passes.gram(CPU, view, precision)
-    rounding = Rounding.of(moments, moments.sums / np.sqrt(ROWS), ROWS, cheap=True)
-    assert rounding.explains(upper.diagonal())
-    scatter = Scatter.from_upper(CPU, upper, rounding, 1 / view.gain, moments.squares > 0)
-    found = scatter.leading(40, 10, tolerance=None).head(40)
+def check_estimates(backend, precision, X):
+    view, rows = rough_view(as_matrix(X), None, center=True), len(X)
+    with backend.active():
+        upper, moments = passes.gram(backend, view, precision)
+        rounding = Rounding.of(moments, moments.sums / np.sqrt(rows), rows, 256, cheap=True)
+        diagonal = backend.download(upper.diagonal())
+        rounding = rounding.checked(diagonal)
+        if not np.isfinite(diagonal).all():  # Float16 has overflowed.
+            assert rounding is None
+            return
+        scatter = Scatter.from_upper(backend, upper, rounding, 1 / view.gain, moments.squares > 0)
+        found = scatter.leading(40, 10, tolerance=None).head(40)
 
-    A = promise.centred(X) * np.sqrt(ROWS - 1)
+    A = promise.centred(X) * np.sqrt(rows - 1)
     assert (np.abs(found.values - promise.true_variances(A)[:40]) <= found.errors).all()
     misses = (A @ found.vectors.T).T @ A - found.values[:, None] * found.vectors
     assert (np.linalg.norm(misses, axis=1) <= found.residuals).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("precision", ["int16", "float32"])
+def test_estimates_cover_the_true_errors(kind, precision, random):
+    check_estimates(CPU, precision, kind(random, ROWS, COLUMNS).astype("f4"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("rows", [ROWS, 300_000])
+@pytest.mark.usefixtures("cupy")
+def test_estimates_cover_the_true_errors_of_tensor_cores(kind, rows, random):
+    check_estimates(find_gpu(None), "float16", kind(random, rows, 48).astype("f4"))
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cpu-without-avx2"], indirect=True)

@@ -71,3 +71,11 @@ def test_the_named_solver_is_used(solver, shape, used, backend, random):
     pca = PCA(5, svd_solver=solver, backend=backend).fit(X)
     assert pca.report_.solver == used
     assert_promise(pca, X)
+
+
+@pytest.mark.parametrize("block", [8, 11, 64])
+def test_a_value_just_above_a_flat_spectrum_is_not_missed(block, random):
+    values = np.append(1.03, 1 + 0.006 * random.random(2500))
+    operator = Operator(len(values), lambda vectors: vectors * values, cost=10**9)
+    found, _ = krylov(CPU, operator, Search(1, 10, block, 10**4), Tolerance(0.01, 1e-6, 0))
+    assert found.values[0] == pytest.approx(1.03, 0.01)

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from gpupca import PCA
 from gpupca.backends import CPU, threads
 
+from .processes import run_python
 from .promise import assert_promise, decaying
 
 
@@ -83,3 +84,14 @@ def test_an_error_in_one_job_stops_the_others(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         threads.run([endless(), failing()])
     assert blas_threads() == before
+
+
+def test_a_thread_that_outlives_the_main_one_can_fit():
+    script = """
+import threading, numpy as np, gpupca
+X = np.tile(np.eye(2), (2**19, 1))
+def fit(): print(gpupca.PCA(1).fit(X).explained_variance_.round(3))
+fit()
+threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
+"""
+    assert run_python("-c", script).split() == ["[0.5]", "[0.5]"]

@@ -36,6 +36,8 @@ class Moments:
 
     sums: Floats
     squares: Floats
+    stirs: Floats
+    """Above zero unless every entry is zero, even where their squares underflow."""
     noise: Floats
     """At most the sum of the entries' rounding variances."""
     spread: Floats
@@ -47,13 +49,14 @@ class Moments:
 
     @classmethod
     def zeros(cls, columns: int, probes: int = 0) -> Self:
-        sums, squares, noise, spread, lumps = np.zeros((5, columns))
-        return cls(sums, squares, noise, spread, lumps, np.zeros((probes, columns)))
+        sums, squares, stirs, noise, spread, lumps = np.zeros((6, columns))
+        return cls(sums, squares, stirs, noise, spread, lumps, np.zeros((probes, columns)))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             self.sums + other.sums,
             self.squares + other.squares,
+            self.stirs + other.stirs,
             self.noise + other.noise,
             np.maximum(self.spread, other.spread),
             self.lumps + other.lumps,

@@ -155,6 +155,7 @@ def _run_tile(tile: Tile, dtype: Float) -> Job:
         totals, moments = left.totals[:, : left.width], tile.moments
         moments.sums[tile.left] = totals[gram.SUMS]
         moments.squares[tile.left] = totals[gram.SQUARES]
+        moments.stirs[tile.left] = totals[gram.PEAKS]
         # Rounding up or down by at most a step has a deviation of at most half of one.
         moments.noise[tile.left] = totals[gram.STEP_SQUARES] / 4
         moments.spread[tile.left] = totals[gram.LARGEST_STEP] / 2

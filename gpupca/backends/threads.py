@@ -64,7 +64,10 @@ def run(jobs: Sequence[Job]) -> None:
         with _blas().limit(limits=1):
             try:
                 for job in jobs:
-                    futures.append(pool.submit(finish, job))
+                    try:
+                        futures.append(pool.submit(finish, job))
+                    except RuntimeError:  # Pools close when the main thread ends.
+                        finish(job)
                 wait(futures, return_when=FIRST_EXCEPTION)
             finally:
                 stop.set()

@@ -120,7 +120,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             warnings.warn(
                 f"The variances have an estimated relative error of "
                 f"{result.report.error_estimate:.1e}, short of the target of {result.missed:.1e} "
-                f"({result.report.reason}). Raise tol or iterated_power, or keep fewer components.",
+                f"({result.report.reason}). Raise tol, use float64, or keep fewer components.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -170,7 +170,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The rows' mean log-likelihood under probabilistic PCA; y is ignored."""
         scores = as_host(self.score_samples(X)).astype(np.float64)
-        weights = as_weights(sample_weight, len(scores))
+        weights = as_weights(sample_weight, len(scores), relative=True)
         if weights is None:
             return float(scores.mean())
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

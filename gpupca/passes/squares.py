@@ -65,39 +65,34 @@ def _tile_job(backend: Backend, tile: Tile, workers: int) -> Job:
 
 
 def _tile_by_blas(backend: Backend, tile: Tile, workers: int) -> Job:
-    xp, view, diagonal = backend.xp, tile.view, tile.left == tile.right
-    cheap = tile.precision == "float32"
+    """On the host, for what the CPU's kernels leave to BLAS."""
+    view, columns, moments = tile.view, tile.left, tile.moments
+    cheap, diagonal = tile.precision == "float32", columns == tile.right
     dtype = view.matrix.result_dtype if cheap else np.float64
-    width = tile.left.stop - tile.left.start
+    width = columns.stop - columns.start
     length = block_rows(backend, view, workers, width * (2 - diagonal), dtype, depth=2048)
     read_left = backend.reader(view, dtype)
     read_right = read_left if diagonal else backend.reader(view, dtype)
-    multiply = _jittered_product(backend, tile) if cheap else lambda a, b: a.T @ b
+    multiply = _jittered_product(tile) if cheap else lambda a, b: a.T @ b
     row_roots = None if view.transposed else view.roots
-    sums, squares, lumps = (xp.zeros(width) for _ in range(3))
     for rows in spans(tile.rows.start, tile.rows.stop, length):
-        left = read_left(rows, tile.left)
+        left = read_left(rows, columns)
         if diagonal:
-            roots = xp.ones(len(left)) if row_roots is None else backend.upload(row_roots[rows])
-            sums += roots.astype(dtype) @ left
-            block_squares = xp.einsum("ij,ij->j", left, left).astype(np.float64)
-            squares += block_squares
-            lumps += cheap * block_squares**2
+            roots = np.ones(len(left)) if row_roots is None else row_roots[rows]
+            squares = np.einsum("ij,ij->j", left, left).astype(np.float64)
+            moments.sums[columns] += roots.astype(dtype) @ left
+            moments.squares[columns] += squares
+            moments.lumps[columns] += cheap * squares**2
+            moments.stirs[columns] += squares
+            if not squares.all():
+                moments.stirs[columns][squares == 0] += left[:, squares == 0].any(0)
         if tile.gram is not None:
             right = left if diagonal else read_right(rows, tile.right)
-            tile.gram[tile.left, tile.right] += multiply(left, right)
+            tile.gram[columns, tile.right] += multiply(left, right)
         yield
-    if diagonal:
-        moments = tile.moments
-        for total, part in [
-            (moments.sums, sums),
-            (moments.squares, squares),
-            (moments.lumps, lumps),
-        ]:
-            total[tile.left] = backend.download(part)
 
 
-def _jittered_product(backend: Backend, tile: Tile) -> Callable[[Array, Array], Array]:
+def _jittered_product(tile: Tile) -> Callable[[Array, Array], Array]:
     """aᵀb in float32, with each block's columns scaled at random and the scales then undone.
 
     Repeated values would otherwise round the same way in every block and column.
@@ -105,7 +100,7 @@ def _jittered_product(backend: Backend, tile: Tile) -> Callable[[Array, Array], 
     random = np.random.default_rng([tile.rows.start, tile.left.start, tile.right.start])
 
     def jitter(block: Array) -> tuple[Array, Array]:
-        scales = backend.upload(1 + random.random(block.shape[1], np.float32))
+        scales = 1 + random.random(block.shape[1], np.float32)
         block *= scales
         return block.astype(np.float32, copy=False), 1 / scales.astype(np.float64)
 

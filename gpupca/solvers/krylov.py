@@ -14,6 +14,7 @@ from ..sources.matrix import Array
 HEADROOM = 3
 # A check makes the host wait for a GPU, so at least this many steps are queued between two.
 QUEUED_STEPS = 3
+LEAST_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ def krylov(
     xp, size, count = backend.xp, operator.size, search.count
     wanted = min(count + search.extra, size)
     block = min(search.block, size)
+    is_random = start is None
     if start is None:
         start = np.random.default_rng(search.seed).standard_normal((block, size))
     limit = search.largest_basis if search.largest_basis + wanted + block < size else size
@@ -83,7 +85,11 @@ def krylov(
         ritz = _Ritz(backend, Q[:used], W[:used], H[:used, :used], keep)
         settled = tolerance.met_by(ritz.values, HEADROOM * ritz.errors, HEADROOM * ritz.residuals)
         unsettled = count - int((settled | ritz.stalled)[:count].sum())
-        done = used == size or not unsettled
+        # A small residual shows only that some eigenvalue is near. Where the spectrum is flat, a
+        # larger one needs a few steps to stand out from a random start.
+        flat = ritz.values[-1] > ritz.values[:count][-1] / 2
+        early = is_random and flat and spent < count + LEAST_STEPS * block
+        done = used == size or not (unsettled or early)
         if done or last:
             break
         if full:

@@ -1,5 +1,6 @@
 """Check what a caller passes, and wrap it without copying."""
 
+import reprlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -30,8 +31,8 @@ def as_matrix(X: Any) -> Matrix:
     return _from_array(_as_array(X))
 
 
-def as_weights(sample_weight: Any, rows: int) -> Floats | None:
-    """One finite, non-negative float64 for each row, adding up to more than 1."""
+def as_weights(sample_weight: Any, rows: int, relative: bool = False) -> Floats | None:
+    """A finite, non-negative float64 for each row. Unless `relative`, they add up to over 1."""
     if sample_weight is None:
         return None
     try:
@@ -53,6 +54,8 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
             f"sample_weight is {weights[bad.argmax()]} at row {bad.argmax()}. Weights count "
             "repetitions, so each must be finite and not negative; use 0 to leave a row out."
         )
+    if relative and weights.any():
+        return weights / weights.max()
     with np.errstate(over="ignore"):
         total = weights.sum()
     if not 1 + 1e-9 < total < 1e100:  # Shares that add up to 1 may miss it by rounding.
@@ -186,15 +189,15 @@ def _as_numbers(array: Array, first_column: int, names: Sequence[object] | None)
     _require_real(array.dtype, "X" if names is None else name_column(first_column, names))
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         for row, cells in enumerate(array):
             for column, cell in enumerate(cells.tolist(), first_column):
                 try:
                     np.float64(cell).item()
-                except (TypeError, ValueError) as error:
-                    raise type(error)(
-                        f"X contains {cell!r} at row {row}, {name_column(column, names)}, counting "
-                        f"from 0, which is not a number ({error}). Correct the cell, or encode or "
-                        "drop the column."
+                except (OverflowError, TypeError, ValueError) as error:
+                    raise (TypeError if isinstance(error, TypeError) else ValueError)(
+                        f"X contains {reprlib.repr(cell)} at row {row}, "
+                        f"{name_column(column, names)}, counting from 0, which is not a number "
+                        f"({error}). Correct the cell, or encode or drop the column."
                     ) from None
         raise

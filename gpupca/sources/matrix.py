@@ -35,9 +35,23 @@ class Matrix:
         """float32 for float32 and half precision, float64 for all else."""
         return np.float32 if self.dtype.type.__name__ in _SINGLE else np.float64
 
+    @property
+    def has_long_integers(self) -> bool:
+        return self.dtype.kind in "iu" and self.dtype.itemsize == 8
+
     def host_piece(self, rows: Any, columns: slice = EVERY) -> Array:
         piece = self.piece(rows, columns)
         return piece if self.device is None else piece.get()
+
+    def less(self, origin: Array) -> "Matrix":
+        """These 64-bit integers minus a row of floats, without first rounding them to floats."""
+
+        def piece(rows: Any, columns: slice) -> Array:
+            whole = self.host_piece(rows, columns)
+            low = whole % 2048  # What is left has at most 53 bits.
+            return ((whole - low) - origin[columns]) + low
+
+        return Matrix(self.shape, np.dtype(np.float64), piece, copies=True, names=self.names)
 
     def require_finite(self, weights: Array | None = None) -> None:
         """Raise for the first NaN or infinity in a row that has weight."""
@@ -50,6 +64,12 @@ class Matrix:
                 row, column = np.unravel_index(bad.argmax(), bad.shape)
                 what = "NaN" if np.isnan(piece[row, column]) else "infinity"
                 reject_missing(what, rows.start + int(row), int(column), self.names)
+
+
+def exact_origin(typical: Array) -> Array:
+    """What to take off a row's integers where they pass float64's 53 bits, as nanoseconds do."""
+    typical = typical.astype(np.float64)
+    return np.where(np.abs(typical) > 2**52, typical, 0)
 
 
 def spans(start: int, stop: int, length: int) -> Iterator[slice]:

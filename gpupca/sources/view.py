@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..accuracy import Float, Floats
-from .matrix import Matrix
+from .matrix import Matrix, spans
 
 
 @dataclass(slots=True)
@@ -63,7 +63,22 @@ def rough_view(matrix: Matrix, weights: Floats | None, center: bool) -> View:
     if center:  # Averaging differences gives a constant column exactly its value.
         shift = sample[0] + (sample - sample[0]).sum(0) / count
         shift = shift.astype(matrix.result_dtype).astype(np.float64)
-    _, exponents = np.frexp(np.abs(sample - shift).max(0))
-    gain = np.ldexp(1.0, -np.maximum(exponents, -1000))
     roots = None if weights is None else np.sqrt(weights / weights.max())
-    return View(matrix, shift, np.zeros(features), gain, roots)
+    return View(matrix, shift, np.zeros(features), _gains(np.abs(sample - shift).max(0)), roots)
+
+
+def surveyed(view: View) -> View:
+    """A rough view with its columns' sizes judged by every row, for when a few rows misled."""
+    samples, features = view.shape
+    extents = np.zeros(features)
+    for rows in spans(0, samples, max(1, 2**20 // features)):
+        sizes = np.abs(view.matrix.host_piece(rows).astype(np.float64) - view.shift)
+        if view.roots is not None:
+            sizes = np.where(view.roots[rows, None] > 0, sizes * view.roots[rows, None], 0)
+        extents = np.maximum(extents, sizes.max(0))
+    return replace(view, gain=_gains(extents))
+
+
+def _gains(extents: Floats) -> Floats:
+    """Powers of two, which scale without rounding."""
+    return np.ldexp(1.0, -np.maximum(np.frexp(extents)[1], -1000))

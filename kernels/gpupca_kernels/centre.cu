@@ -6,9 +6,11 @@
 #include <cuda_fp16.h>
 
 struct bfloat16 { unsigned short bits; };
+struct flag { unsigned char byte; };
 
 template <typename T> __device__ inline REAL widen(T value) { return (REAL)value; }
 __device__ inline REAL widen(__half value) { return __half2float(value); }
+__device__ inline REAL widen(flag value) { return value.byte != 0; }
 __device__ inline REAL widen(bfloat16 value) { return __uint_as_float((unsigned)value.bits << 16); }
 
 __device__ inline unsigned scramble(unsigned bits) {
@@ -42,7 +44,8 @@ extern "C" __global__ void centre(
     const unsigned across = rows_first ? blockDim.y : blockDim.x;
     const long long slots = (long long)gridDim.y * down;
     const long long slot = (long long)blockIdx.y * down + (rows_first ? threadIdx.x : threadIdx.y);
-    const long long column = (long long)blockIdx.x * across + (rows_first ? threadIdx.y : threadIdx.x);
+    const unsigned along = rows_first ? threadIdx.y : threadIdx.x;
+    const long long column = (long long)blockIdx.x * across + along;
     if (column >= columns) return;
 
     const unsigned salt = scramble(scramble((unsigned)column + 1));

@@ -64,10 +64,8 @@ def describe(
     by_sample = lies_by_sample(x)
     line_stride, step = x.strides if by_sample else x.strides[::-1]
     origin = x[0, :1]
-    if x.dtype.name in ("float16", "bfloat16"):
-        origin = origin.view([(x.dtype.name, np.uint16)])
-    elif x.dtype == bool:
-        origin = origin.view(np.uint8)
+    if x.dtype.name in ("float16", "bfloat16", "bool"):
+        origin = origin.view([(x.dtype.name, f"u{x.itemsize}")])
     origin.flags.writeable = False  # One compiled form serves writable and read-only data.
     strides = line_stride // x.itemsize, step // x.itemsize
     return Stored(origin, *strides, by_sample, by_sample != transposed, shift, gain, offset, roots)

@@ -39,7 +39,7 @@ DITHER_PERIOD = 8192
 _FRACTIONS = np.random.default_rng(0).permutation(DITHER_PERIOD).astype(np.int32) * 8 + 4
 _DITHER = np.tile(_FRACTIONS, 2)
 
-SUMS, SQUARES, STEP_SQUARES, LARGEST_STEP = range(4)
+SUMS, SQUARES, PEAKS, STEP_SQUARES, LARGEST_STEP = range(5)
 
 
 class Strip(NamedTuple):
@@ -69,7 +69,7 @@ def new_strip(columns: slice, rows: int, dtype: np.dtype | type, *, packs: bool)
         packed=buffer(1, whole * PAIRS * packs, np.int32)[0],
         steps=np.zeros(whole),
         dither=_DITHER,
-        totals=np.zeros((4, whole)),
+        totals=np.zeros((5, whole)),
     )
 
 
@@ -92,6 +92,7 @@ def _measure(x: Stored, row: int, rows: int, strip: Strip, column: int, count: i
     for j in range(count):
         strip.totals[SUMS, column + j] += measures[0, j]
         strip.totals[SQUARES, column + j] += measures[1, j]
+        strip.totals[PEAKS, column + j] = max(strip.totals[PEAKS, column + j], measures[2, j])
 
 
 @inlined

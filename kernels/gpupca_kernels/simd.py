@@ -37,7 +37,7 @@ class _VectorModel(models.PrimitiveModel):
 def _address(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
     data = context.make_array(array)(context, builder, value).data
     if isinstance(array.dtype, types.Record):
-        data = builder.bitcast(data, I16.as_pointer())
+        data = builder.bitcast(data, ir.IntType(8 * array.dtype.size).as_pointer())
     return builder.gep(data, [index])
 
 
@@ -78,7 +78,9 @@ def _float_call(builder: Any, name: str, arguments: Any) -> Any:
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
     lanes, result = target.lanes, context.get_value_type(target)
-    if isinstance(source, types.Record):  # Numba has no 16-bit floats: a field's name says which.
+    if isinstance(source, types.Record):  # For types that Numba lacks, a field's name says which.
+        if "bool" in source.fields:  # Any byte but zero is true.
+            return builder.uitofp(builder.icmp_unsigned("!=", value, value.type(None)), result)
         singles = ir.VectorType(ir.FloatType(), lanes)
         if "float16" in source.fields:
             halves = builder.bitcast(value, ir.VectorType(ir.HalfType(), lanes))

@@ -26,6 +26,8 @@ def installed():
         old = {name: sys.modules.pop(name) for name in names}
         sys.modules.update(new)
         vars(backends).pop("cuda", None)
+        if BACKEND in new:
+            backends.cuda = new[BACKEND]
         return old
 
     machine.state = machine.Machine()

@@ -125,12 +125,20 @@ def solver(function):
     return call
 
 
+def _method(name):
+    def call(*args, **kwargs):
+        assert name == "astype" or not kwargs, "CuPy lacks many of NumPy's keywords"
+        return on_card(getattr(np.ndarray, name))(*args, **kwargs)
+
+    return call
+
+
 _METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "reshape", "sum", "trace"]
 _METHODS += [f"__{name}__" for name in ("and", "ge", "gt", "le", "lt", "neg")]
 for _name in ["add", "sub", "mul", "truediv", "pow"]:
     _METHODS += [f"__{_name}__", f"__r{_name}__", f"__i{_name}__"]
 for _name in _METHODS:
-    setattr(ndarray, _name, on_card(getattr(np.ndarray, _name)))
+    setattr(ndarray, _name, _method(_name))
 
 
 def empty(shape, dtype=float, order="C"):

@@ -24,7 +24,9 @@ def get_handle():
 
 def gemmEx(handle, transa, transb, m, n, k, alpha, *rest):
     a, b, beta, c, kind = rest[:3], rest[3:6], rest[6], rest[7:10], rest[10:]
-    gemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *a, 0, *b, 0, beta, *c, 0, 1, *kind)
+    gemmStridedBatchedEx(
+        handle, transa, transb, m, n, k, alpha, *a, 0, *b, 0, beta, *c, 0, 1, *kind
+    )
 
 
 def gemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *rest):

@@ -11,7 +11,7 @@ _C_TYPES = {
     "float16": "__half",
     "float32": "float",
     "float64": "double",
-    "bool": "unsigned char",
+    "bool": "flag",
     "int8": "signed char",
     "int16": "short",
     "int32": "int",

@@ -37,7 +37,7 @@ def run_tile(tile: Tile, staging: Staging, card: Card) -> Job:
         yield
     sums, squares, peaks = cupy.asnumpy(cupy.concatenate([totals[:2].sum(2), totals[2:].max(2)]))
     moments = tile.moments
-    moments.sums[columns], moments.squares[columns] = sums, squares
+    moments.sums[columns], moments.squares[columns], moments.stirs[columns] = sums, squares, peaks
     if square is not None:
         moments.misses[:, columns] = square.finish()
     if cheap:  # Rounding up or down by at most a step has a deviation of at most half of one.
@@ -58,9 +58,11 @@ class _Square:
         rows, probes = tile.rows.stop - tile.rows.start, len(tile.moments.misses)
         half = tile.precision == "float16"
         entry, product = (np.float16, np.float32) if half else (np.float64, np.float64)
-        self.padded, self.chunk = _aligned(self.width), min(CHUNK_ROWS, _aligned(rows))
+        self.padded = _aligned(self.width)
         side = self.padded + probes
-        chunk_bytes = self.chunk * (staged + side * entry().itemsize) + side**2 * product().itemsize
+        row_bytes = staged + side * entry().itemsize
+        self.chunk = _aligned(max(1, min(CHUNK_ROWS, rows, tile.budget // row_bytes)))
+        chunk_bytes = self.chunk * row_bytes + side**2 * product().itemsize
         chunks = max(1, min(tile.budget // chunk_bytes, -(-rows // self.chunk)))
         self.block = centring.new_block(chunks * self.chunk, side, entry)
         if self.padded > self.width:

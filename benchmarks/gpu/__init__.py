@@ -1,0 +1,1 @@
+"""Tests and timings on a real card. Run `python -m benchmarks.gpu --help`."""
