@@ -18,8 +18,13 @@ def complete_axes(axes: Floats, count: int) -> Floats:
     return np.concatenate([axes, extra])
 
 
-def orient(axes: Floats) -> Floats:
-    """Make each row's largest entry positive or, among near ties, the first."""
-    sizes = np.abs(axes)
-    first = (sizes >= (1 - SIGN_TIE) * sizes.max(1, keepdims=True)).argmax(1)
-    return axes * np.sign(axes[np.arange(len(axes)), first])[:, None]
+def orient(axes: Floats) -> None:
+    """Make each row's largest entry positive or, among near ties, the first. Works in place."""
+    highest, lowest = axes.max(1), -axes.min(1)
+    negative = lowest > highest
+    for row in np.flatnonzero(
+        np.minimum(highest, lowest) >= (1 - SIGN_TIE) * np.maximum(highest, lowest)
+    ):
+        sizes = np.abs(axes[row])
+        negative[row] = axes[row, (sizes >= (1 - SIGN_TIE) * sizes.max()).argmax()] < 0
+    np.negative(axes, out=axes, where=negative[:, None])

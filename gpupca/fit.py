@@ -99,13 +99,15 @@ def _conclude(problem: Problem, attempt: Attempt, accurate: bool, reason: str) -
     values = np.concatenate([kept.values, np.zeros(count - len(kept.values))])
     deviations = np.sqrt(values) * data.unit
     _require_in_range(deviations, dtype)
-    axes = orient(complete_axes(kept.vectors, count))
+    axes = complete_axes(kept.vectors, count)
+    orient(axes)
     others = min(math.floor(problem.samples), features) - count
     noise = (
         _left_over(problem, attempt, count) * data.unit * data.unit / others if others > 0 else 0
     )
+    terms = np.einsum("ij,ij,j->i", kept.vectors, kept.vectors, data.norms**2)
     # How much larger the terms of a score are than the score itself.
-    cancellation = np.sqrt((kept.vectors**2 @ data.norms**2) / kept.values).max(initial=1)
+    cancellation = np.sqrt(terms / kept.values).max(initial=1)
     view = data.view
     model = Model.rounded(
         dtype, view.shift, view.rest, data.scale, axes, deviations**2, noise, float(cancellation)

@@ -54,7 +54,7 @@ class Model:
     ) -> Self:
         """From float64 results, where the mean is `shift + rest`."""
         mean, short = (shift + rest).astype(dtype), axes.astype(dtype, order="C", copy=False)
-        lost = None if dtype is np.float64 else (axes - short).astype(dtype)
+        lost = None if dtype is np.float64 else np.subtract(axes, short, out=np.empty_like(short))
         digits = Digits((shift - mean) + rest, lost, cancellation)
         return cls(mean, scale, short, variances.astype(dtype), float(noise), digits)
 

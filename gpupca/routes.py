@@ -14,7 +14,7 @@ from .problem import Centred, Problem
 from .rounding import Rounding
 from .scatter import Scatter
 from .solvers.dense import EIGH_ERROR
-from .solvers.factor import from_factor
+from .solvers.factor import from_factor, straightened
 from .solvers.krylov import Operator, krylov
 from .sources.matrix import Array
 from .sources.view import View
@@ -50,10 +50,7 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
     dtype = np.float64 if "float64" in attempt.precision else data.view.matrix.result_dtype
     sketch = _scores(problem, data.view.T, backend.upload(spectrum.vectors), dtype)
     values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))
-    axes = (rotation / backend.xp.sqrt(values)[:, None]) @ sketch
-    # Rounding leaves a little of the strong axes in the weak ones.
-    excess = axes @ axes.T - backend.xp.eye(len(axes))
-    axes -= (backend.xp.triu(excess) + backend.xp.triu(excess, 1)).T / 2 @ axes
+    axes = straightened(backend, (rotation / backend.xp.sqrt(values)[:, None]) @ sketch)
     spectrum = replace(spectrum, values=backend.download(values), vectors=backend.download(axes))
     return replace(attempt, spectrum=spectrum, total=data.total, over_samples=False)
 

@@ -9,7 +9,7 @@ from gpupca.accuracy import Tolerance
 from gpupca.backends import CPU
 from gpupca.solvers.krylov import Operator, Search, krylov
 
-from .promise import assert_promise, flat
+from .promise import assert_promise, flat, with_spectrum
 
 SIZE = 500
 TOLERANCE = Tolerance(variance=1e-8, slack=1e-13, null=0)
@@ -79,3 +79,10 @@ def test_a_value_just_above_a_flat_spectrum_is_not_missed(block, random):
     operator = Operator(len(values), lambda vectors: vectors * values, cost=10**9)
     found, _ = krylov(CPU, operator, Search(1, 10, block, 10**4), Tolerance(0.01, 1e-6, 0))
     assert found.values[0] == pytest.approx(1.03, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_axes_over_repeated_columns_stay_orthogonal(seed):
+    random = np.random.default_rng(seed)
+    X = with_spectrum(random, 6, 3, [1, 1e-3, 1e-5])[:, random.integers(3, size=200_000)]
+    assert_promise(PCA(3, center=False, svd_solver="full").fit(X), X)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..accuracy import SMALL, Float
 from ..backends.base import ROW_UNIT, Backend, Job, Reader
-from ..sources.matrix import Array, spans
+from ..sources.matrix import EVERY, Array, spans
 from ..sources.view import View
 from .layout import block_rows, split
 
@@ -82,6 +82,11 @@ def project(
         bias = backend.multiply(
             backend.upload((-view.shift - view.rest).astype(dtype))[None], vectors.T
         )
+        if view.matrix.size <= SMALL:  # Laying out a pass would take longer than a batch does.
+            scores = backend.multiply(view.matrix.piece(EVERY, EVERY), vectors.T, out)
+            scores += bias
+            receive(slice(0, rows), scores)
+            return
     fused = backend.fused_projection(view, vectors, dtype)
     width = min(backend.widest_strip // 2, LONGEST_SUM)
     if columns < 2 * width or view.matrix.size <= SMALL:

@@ -6,6 +6,9 @@ from ..accuracy import EPS, Floats, Spectrum
 from ..backends.base import Backend
 from ..sources.matrix import Array
 
+# LAPACK adds along an axis term by term, which beyond this length can cost orthogonality.
+LONG_AXIS = 2000
+
 
 def from_factor(backend: Backend, factor: Array, norms: Floats, null: float, rank: int) -> Spectrum:
     """All pairs that are not null, and at most `rank`.
@@ -26,6 +29,15 @@ def from_factor(backend: Backend, factor: Array, norms: Floats, null: float, ran
         if rank < len(unit_roots):
             live = unit_roots[:rank, None] * unit_vectors[:rank] * scales
             roots, vectors = backend.svd(live, graded)
-    roots, found = backend.download(roots[:rank]), backend.download(vectors[:rank])
+    vectors = straightened(backend, vectors[:rank]) if width > LONG_AXIS else vectors[:rank]
+    roots, found = backend.download(roots[:rank]), backend.download(vectors)
     errors = 8 * EPS * roots * np.sqrt(found**2 @ norms**2)
     return Spectrum(roots**2, found, errors, 8 * EPS * roots[0] * roots).widened(order, width)
+
+
+def straightened(backend: Backend, axes: Array) -> Array:
+    """Nearly orthonormal axes, less what rounding left of the strong ones in the weak ones."""
+    xp = backend.xp
+    excess = axes @ axes.T - xp.eye(len(axes))
+    axes -= (xp.triu(excess) + xp.triu(excess, 1)).T / 2 @ axes
+    return axes
