@@ -48,11 +48,10 @@ class Centred:
 
     @property
     def mild(self) -> bool:
-        """Whether float32 products of the raw data would lose little to its mean or its size."""
+        """Whether float32 products of the raw data would lose little to its mean."""
         view = self.view
         mean = (view.shift + view.rest) * view.gain
-        in_range = view.gain.min() > 1e-12 and view.gain.max() < 1e12
-        return bool(in_range and view.shape[0] * (mean @ mean) < 10 * self.total)
+        return bool(view.shape[0] * (mean @ mean) < 10 * self.total)
 
     @property
     def tall(self) -> View:

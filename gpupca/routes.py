@@ -47,7 +47,8 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
     """Turn the samples' eigenvectors U into axes, from the small matrix UᵀX."""
     backend, data = problem.backend, attempt.data
     spectrum = attempt.spectrum.head(count)
-    dtype = np.float64 if "float64" in attempt.precision else data.view.matrix.result_dtype
+    exact = "float64" in attempt.precision or backend.has_long_sums
+    dtype = np.float64 if exact else data.view.matrix.result_dtype
     sketch = _scores(problem, data.view.T, backend.upload(spectrum.vectors), dtype)
     values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))
     axes = straightened(backend, (rotation / backend.xp.sqrt(values)[:, None]) @ sketch)
@@ -156,6 +157,10 @@ def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
         operator = Operator(size, multiply, cost=2 * length * size)
         spectrum, done = krylov(problem.backend, operator, search, problem.tolerance, start)
         spectrum, start = spectrum.head(problem.rank_limit(data)), spectrum.vectors
+        if dtype is np.float32 and problem.backend.has_long_sums:
+            # Residuals cannot show a bias in the sums. One float64 product usually settles it.
+            doubt = length / 8 * float(np.finfo(dtype).eps) * spectrum.values
+            spectrum = spectrum.worsened(doubt, doubt)
         attempt = Attempt(data, spectrum, data.total, "randomized", dtype.__name__, problem.wide)
         yield attempt
         if not done:

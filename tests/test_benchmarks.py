@@ -43,7 +43,7 @@ def test_the_gpu_command_carries_on_past_a_crash_and_a_hang(tmp_path, monkeypatc
     monkeypatch.setattr(
         gpu_command, "command_for", lambda name, _: [sys.executable, "-c", scripts[name]]
     )
-    monkeypatch.setitem(gpu_command.PARTS, "tall", 3)
+    monkeypatch.setitem(gpu_command.PARTS, "tall", 2)
     monkeypatch.setattr(sys, "argv", ["", *scripts, "--out", str(tmp_path / "out.json")])
     assert gpu_command.main() == "Not completed: narrow, tall"
     results = json.loads((tmp_path / "out.json").read_text())

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpupca import PCA, show_config
 
-from .promise import assert_promise, decaying
+from .promise import assert_promise, centred, decaying, one_hot, true_variances
 from .stand_in import cublas
 from .stand_in.machine import GTX_1660, H100, RTX_4090
 
@@ -101,7 +101,7 @@ def test_device_data_stays_on_the_card_and_is_not_copied(stand_in, offset, rando
 def test_iteration_on_device_data(cupy, shape, offset, scale, random):
     X = (decaying(random, *shape) + offset).astype("f4")
     pca = PCA(6, svd_solver="randomized", scale=scale).fit(cupy.asarray(X))
-    assert (pca.report_.solver, pca.report_.precision) == ("randomized", "float32")
+    assert pca.report_.solver == "randomized"
     assert_promise(pca, X)
 
 
@@ -112,7 +112,41 @@ def test_iteration_does_not_wait_at_each_step(stand_in, random):
     report = PCA(6, svd_solver="randomized").fit(X).report_
     assert report.passes > 20
     assert stand_in.waits < report.passes
-    assert [name for name, _ in stand_in.launches].count("centre") == 1
+    # Only the column moments and one closing float64 product read the data through our kernel.
+    assert [name for name, _ in stand_in.launches].count("gemm float32") >= 2 * (report.passes - 2)
+
+
+@pytest.mark.parametrize("seed", [1, 15])
+def test_long_float32_sums_cannot_bias_an_iteration(stand_in, seed):
+    stand_in.adds_in_order = True
+    X = one_hot(np.random.default_rng(seed), 98_304, 32).astype("f4")
+    pca = PCA(1, svd_solver="randomized").fit(sys.modules["cupy"].asarray(X))
+    error = abs(pca.explained_variance_[0] / true_variances(centred(X))[0] - 1)
+    assert error <= pca.report_.error_estimate < 1e-4
+
+
+@pytest.mark.parametrize("width", [100_000, 400_000])
+def test_long_float32_sums_cannot_bias_scores(stand_in, width):
+    stand_in.adds_in_order = True
+    X = sys.modules["cupy"].asarray(np.repeat(np.float32([[-1.1], [0], [1.1]]), width, axis=1))
+    assert_allclose(PCA(1).fit_transform(X).get()[2], 1.1 * np.sqrt(width), rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [3e38, 1e-37, 1e-39])
+def test_scaled_columns_at_the_ends_of_float32(cupy, size, random):
+    X = decaying(random, 60_000, 20)
+    X[:, 0] *= size / np.abs(X[:, 0]).max()
+    X = X.astype("f4")
+    pca = PCA(3, scale=True)
+    scores = pca.fit_transform(cupy.asarray(X)).get()
+    assert_promise(pca, X)
+    expected = centred(X, scale=True) * np.sqrt(len(X) - 1) @ pca.components_.T
+    assert_allclose(scores, expected, atol=1e-4 * expected.max())
+
+
+def test_set_output_brings_scores_to_the_host(cupy):
+    pca = PCA().set_output(transform="pandas")
+    assert_allclose(pca.fit_transform(cupy.asarray(B))["pca0"], B[:, 0], atol=1e-12)
 
 
 def test_a_large_covariance_is_solved_only_for_the_wanted_axes(stand_in, random, monkeypatch):

@@ -1,5 +1,7 @@
 """Seeded random fits, each compared with a float64 SVD."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -57,7 +59,11 @@ def draw_case(seed, large):
 def check_case(seed, large, backend):
     X, weights, parameters = draw_case(seed, large)
     pca = PCA(**parameters, backend=backend)
-    scores = pca.fit_transform(X, sample_weight=weights)
+    if backend == "cuda" and seed // len(KINDS) % 2:
+        cupy = sys.modules["cupy"]
+        scores = pca.fit_transform(cupy.asarray(X), sample_weight=weights).get()
+    else:
+        scores = pca.fit_transform(X, sample_weight=weights)
     assert_promise(pca, X, weights)
     check_scores(pca, X, weights, scores)
     check_noise(pca, X, weights)

@@ -21,7 +21,7 @@ TOTAL_SECONDS = 465
 SHAPES = ("narrow", "tall", "embeddings", "cnn", "square", "wide")
 PARTS = {"card": 25, "tests": 110, "sanitizer": 35, "measurements": 45}
 PARTS |= dict.fromkeys(SHAPES, 45) | {"host": 60}
-MARK = "result: "
+MARK, FINE = "result: ", ("ok", "not installed")
 
 
 def main():
@@ -39,17 +39,20 @@ def main():
     deadline = time.monotonic() + TOTAL_SECONDS
     card = run_part("card", PARTS["card"], options.rehearse)
     if card["status"] != "ok":
-        return "There is no working GPU. --rehearse tries this command without one."
+        return "No GPU works: gpupca.show_config() gives the cure. --rehearse runs without one."
     name = "rehearsal" if options.rehearse else card["records"][0]["name"]
     folder = Path(tempfile.gettempdir()) if options.rehearse else ROOT / "benchmarks" / "results"
     path = options.out or folder / (re.sub(r"\W+", "-", name).lower() + ".json")
     results = {"card": name, "date": time.strftime("%Y-%m-%d"), "parts": {"card": card}}
     save(results, path)
-    for part in (part for part in options.parts or PARTS if part != "card"):
-        seconds = min(PARTS[part], deadline - time.monotonic())
+    chosen = [part for part in options.parts or PARTS if part != "card"]
+    for index, part in enumerate(chosen):
+        # Should time run short, every part that is left gives up the same share of its own.
+        share = (deadline - time.monotonic()) / sum(PARTS[later] for later in chosen[index:])
+        seconds = PARTS[part] * min(share, 1 if part in ("tests", "sanitizer") else 2)
         results["parts"][part] = run_part(part, seconds, options.rehearse)
         save(results, path)
-    failed = [part for part, result in results["parts"].items() if result["status"] != "ok"]
+    failed = [part for part, result in results["parts"].items() if result["status"] not in FINE]
     print(f"\nSaved {path}")
     return f"Not completed: {', '.join(failed)}" if failed else None
 
@@ -111,9 +114,14 @@ def command_for(part, rehearse):
 
 def run_here(part, rehearse):
     os.environ["SCIPY_ARRAY_API"] = "1"  # For scikit-learn's array API mode, before any import.
+    from gpupca import backends
+
     with contextlib.ExitStack() as stack:
         if rehearse:
             stack.enter_context(import_module("tests.stand_in.rehearsal").installed())
+        problem = backends.find_gpu(None)
+        if isinstance(problem, str):
+            return problem
         from . import measurements, workloads
 
         if part == "card":

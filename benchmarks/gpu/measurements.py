@@ -17,7 +17,7 @@ from .timing import attempt, seconds
 
 
 def card():
-    gpu = backends.choose("cuda", None, None)[0]
+    gpu = backends.find_gpu(None)
     facts = {"free bytes": gpu.perform(gpu.memory_bytes), "cores": os.cpu_count()}
     yield asdict(gpu.card) | facts | versions() | {"cupy": cupy.__version__}
 
@@ -49,7 +49,7 @@ def products(columns, entries):
 
     rows = entries // columns
     A = cupy.random.default_rng(0).standard_normal((rows, columns), np.float32)
-    record = {"rows": rows, "syrk float32": seconds(lambda: cupy.cublas.syrk("T", A))}
+    record = {"rows": rows, "syrk float32": seconds(lambda: cupy.cublas.syrk("N", A.T))}
     for entry, product in ("f2", "f4"), ("f4", "f4"), ("f8", "f8"):
         block, out = A.astype(entry), cupy.empty((rows // 1024, columns, columns), product)
         record[f"GEMM {block.dtype}"] = seconds(partial(blas.multiply, block.T, block, out[0]))

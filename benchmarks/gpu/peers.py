@@ -74,5 +74,6 @@ def _sklearn(solver, X, k):
 def _cuml(X, k):
     import cuml
 
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)  # The import takes CuPy's over.
     pca = cuml.PCA(n_components=k, output_type="numpy")
     return pca.fit(X.astype(np.float32, copy=False)).explained_variance_

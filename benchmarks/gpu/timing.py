@@ -13,9 +13,10 @@ def timed(call, patience=PATIENCE_SECONDS):
     """The best seconds of a few calls, the first call's, and its result."""
     times, results = [], []
     while len(times) < 2 or (len(times) < REPEATS and sum(times) < patience):
+        results.clear()
         cupy.cuda.runtime.deviceSynchronize()
         start = time.perf_counter()
-        results[:] = [call()]
+        results.append(call())
         cupy.cuda.runtime.deviceSynchronize()
         times.append(time.perf_counter() - start)
         if times[0] > 5 * patience:

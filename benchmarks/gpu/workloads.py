@@ -5,7 +5,7 @@ from functools import partial
 import cupy
 import numpy as np
 
-from gpupca import PCA
+from gpupca import PCA, backends
 
 from . import peers
 from .measurements import pinned_rate
@@ -27,16 +27,24 @@ BLOCK_ENTRIES = 2**26
 
 def compare(name, small):
     rows, columns, k = SHAPES[name][small]
-    # The peers need room for about three copies.
-    share = min(1, cupy.cuda.runtime.memGetInfo()[0] / (3.5 * 4 * rows * columns))
-    shape = (int(rows * share), columns) if rows >= columns else (rows, int(columns * share))
-    X = make_data(*shape)
+    card, entries = backends.find_gpu(None).card, rows * columns
+    # The peers need room for several copies, and the float64 reference must not take long.
+    room = cupy.cuda.runtime.memGetInfo()[0] / (3.8 * 4 * entries)
+    time = 4 * card.rate / card.float64_ratio / (entries * min(rows, columns, peers.LARGEST_EIGH))
+    X = make_data(*shortened((rows, columns), min(room, time)))
     if name == "host":
         yield from from_host(X, k)
         return
     yield from on_card(X, k)
-    yield from on_card(X.astype(np.float16), k)
     yield attempt(partial(on_cpu, X, k), contender="gpupca on the CPU")
+    X = X.astype(np.float16)
+    yield from on_card(X, k)
+
+
+def shortened(shape, share):
+    """With at most this share of its longer side."""
+    (rows, columns), share = shape, min(1, share)
+    return (int(rows * share), columns) if rows >= columns else (rows, int(columns * share))
 
 
 def on_card(X, k):
@@ -87,8 +95,15 @@ def transforms(pca, X):
 
 
 def on_cpu(X, k):
-    host, pca = X.get(), PCA(k, backend="cpu")
-    return {"seconds": timed(lambda: pca.fit(host))[0]}
+    """On as much of X as the CPU can fit in a few seconds."""
+    rows, columns = shortened(X.shape, min(4e9 / X.nbytes, 2e12 / (X.size * min(X.shape))))
+    part = X[:rows, :columns]
+    host, cpu, gpu = part.get(), PCA(k, backend="cpu"), PCA(k)
+    times = {
+        "seconds": timed(lambda: cpu.fit(host))[0],
+        "on the GPU": seconds(lambda: gpu.fit(part)),
+    }
+    return {"shape": host.shape} | times
 
 
 def from_host(X, k):

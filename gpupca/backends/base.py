@@ -92,7 +92,9 @@ class Backend(ABC):
     widest_strip = 2048
     """The most columns that a job should multiply at once."""
     sum_depth = 256
-    """About how many terms its matrix products add one after another."""
+    """About how many rows its Gram matrices add one after another."""
+    has_long_sums = False
+    """Whether `multiply` may add all its terms one after another."""
 
     @property
     @abstractmethod

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -142,11 +143,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """The same as fit(X, y, sample_weight).transform(X)."""
-        return self.fit(X, y, sample_weight)._apply(Model.transform, X, self.whiten)
+        return self.fit(X, y, sample_weight)._scores(X)
 
     def transform(self, X: Any) -> Array:
         """Scores, of shape (n_samples, n_components_): ((X − mean_) / scale_) @ components_.T."""
-        return self._apply(Model.transform, X, self.whiten)
+        return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have scores X, with whitening, scaling and centring undone."""
@@ -211,6 +212,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.noise_variance_,
             self._digits,
         )
+
+    def _scores(self, X: Any) -> Array:
+        scores = self._apply(Model.transform, X, self.whiten)
+        if type(scores) is np.ndarray:
+            return scores
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        wants_frame = (chosen or get_config()["transform_output"]) != "default"
+        return as_host(scores) if wants_frame else scores
 
     def _apply(self, method: Callable[..., Array], X: Any, *options: bool) -> Array:
         model, matrix = self._model(), as_matrix(X)

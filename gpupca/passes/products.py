@@ -12,8 +12,9 @@ from ..sources.matrix import EVERY, Array, spans
 from ..sources.view import View
 from .layout import block_rows, split
 
-# Data that is multiplied in place needs no blocks, but float32 sums must still stay this short.
-LONGEST_SUM = 2**15
+# cuBLAS may add term by term, and m equal float32 terms then err by m/8 of an eps. So scores take
+# in only so many columns at once, and products that will be checked in float64 so many rows.
+MOST_COLUMNS, MOST_ROWS = 2**12, 2**15
 
 
 def gram_product(
@@ -40,7 +41,7 @@ def _gram_product(backend: Backend, view: View, vectors: Array, dtype: Float, ra
     xp, (rows, columns) = backend.xp, view.shape
     workers = backend.workers(view.matrix)
     length = block_rows(backend, view, workers, len(vectors) if raw else columns, dtype)
-    length = min(length, LONGEST_SUM) if raw else length
+    length = min(length, MOST_ROWS) if dtype is np.float32 else length
     thin = xp.ascontiguousarray(vectors.T, dtype=dtype)
 
     def by_blas(group: slice, total: Array) -> Job:
@@ -75,6 +76,7 @@ def project(
     """
     xp, (rows, columns), count = backend.xp, view.shape, len(vectors)
     vectors = vectors.astype(dtype, copy=False)
+    width = _strip_width(backend, view)
     raw = mild and _in_place(backend, view, dtype)
     if raw:
         if (view.gain != 1).any():
@@ -82,15 +84,12 @@ def project(
         bias = backend.multiply(
             backend.upload((-view.shift - view.rest).astype(dtype))[None], vectors.T
         )
-        if view.matrix.size <= SMALL:  # Laying out a pass would take longer than a batch does.
+        if view.matrix.size <= SMALL and width == columns:  # Quicker than laying out a pass.
             scores = backend.multiply(view.matrix.piece(EVERY, EVERY), vectors.T, out)
             scores += bias
             receive(slice(0, rows), scores)
             return
     fused = backend.fused_projection(view, vectors, dtype)
-    width = min(backend.widest_strip // 2, LONGEST_SUM)
-    if columns < 2 * width or view.matrix.size <= SMALL:
-        width = columns
     workers = backend.workers(view.matrix)
     held = max(1 if fused or raw else width, count if out is None else min(count, ROW_UNIT))
     length = block_rows(backend, view, workers, held, dtype)
@@ -140,9 +139,18 @@ def decompose(
     backend.run([job(group) for group in split(rows, workers, length)])
 
 
+def _strip_width(backend: Backend, view: View) -> int:
+    columns = view.shape[1]
+    if backend.has_long_sums:
+        return min(columns, MOST_COLUMNS)
+    fits = columns < backend.widest_strip or view.matrix.size <= SMALL
+    return columns if fits else backend.widest_strip // 2
+
+
 def _in_place(backend: Backend, view: View, dtype: Float) -> bool:
     matrix = view.matrix
-    return view.roots is None and matrix.dtype == dtype and backend.multiplies_in_place(matrix)
+    plain = view.roots is None and matrix.dtype == dtype
+    return plain and backend.multiplies_in_place(matrix) and not view.is_extreme
 
 
 def _raw_reader(view: View) -> Reader:

@@ -79,6 +79,7 @@ def krylov(
         price = used * (8 * used**2 + 4 * wanted * size) / (operator.cost + 5 * size * used)
         due = spent - checked >= np.clip(2.5 * unsettled, price / 4, 8 * price)
         due &= not backend.asynchronous or spent - checked >= QUEUED_STEPS * block
+        due |= not is_random and old == 0  # A given start may be the answer already.
         if used < wanted or not (full or last or due):
             continue
         checked, keep = spent, min(used, wanted + block * full)

@@ -33,6 +33,11 @@ class View:
     def T(self) -> Self:
         return replace(self, transposed=not self.transposed)
 
+    @property
+    def is_extreme(self) -> bool:
+        """Whether some column's size is near the ends of float32's range."""
+        return not (self.gain.min() > 1e-12 and self.gain.max() < 1e12)
+
     def locate(self, rows: slice, columns: slice) -> tuple[slice, slice]:
         """The samples and features under some rows and columns."""
         return (columns, rows) if self.transposed else (rows, columns)

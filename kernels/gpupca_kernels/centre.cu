@@ -11,7 +11,17 @@ struct flag { unsigned char byte; };
 template <typename T> __device__ inline REAL widen(T value) { return (REAL)value; }
 __device__ inline REAL widen(__half value) { return __half2float(value); }
 __device__ inline REAL widen(flag value) { return value.byte != 0; }
-__device__ inline REAL widen(bfloat16 value) { return __uint_as_float((unsigned)value.bits << 16); }
+
+// A plain conversion would flush subnormals to zero.
+__device__ inline REAL widen(float value) {
+    const unsigned bits = __float_as_uint(value);
+    if (sizeof(REAL) == 4 || bits & 0x7F800000) return value;
+    return (bits & 0x7FFFFF) * (bits >> 31 ? -1.401298464324817e-45 : 1.401298464324817e-45);
+}
+
+__device__ inline REAL widen(bfloat16 value) {
+    return widen(__uint_as_float((unsigned)value.bits << 16));
+}
 
 __device__ inline unsigned scramble(unsigned bits) {
     bits = (bits ^ bits >> 16) * 0x9E3779B1u;

@@ -71,7 +71,7 @@ def _modules():
         *["arange", "ascontiguousarray", "concatenate", "einsum", "eye", "isfinite", "ones"],
         *["sin", "sqrt", "stack", "triu", "where", "zeros"],
     ]
-    solvers = {name: arrays.solver(getattr(np.linalg, name)) for name in ["eigh", "qr", "svd"]}
+    solvers = {f.__name__: arrays.solver(f) for f in (np.linalg.eigh, np.linalg.qr, arrays.svd)}
     cupy = _module(
         "cupy",
         **{name: arrays.on_card(getattr(np, name)) for name in functions},

@@ -4,6 +4,7 @@ import operator
 import types
 
 import numpy as np
+import scipy.linalg
 
 from . import machine
 
@@ -123,6 +124,14 @@ def solver(function):
         return on_card(function)(matrix, *args, **kwargs)
 
     return call
+
+
+def svd(a, full_matrices):
+    """By CuPy's algorithm, and like it on the transpose unless `a` is tall."""
+    if len(a) > a.shape[1]:
+        return scipy.linalg.svd(a, full_matrices, lapack_driver="gesvd")
+    u, roots, vt = scipy.linalg.svd(a.T, full_matrices, lapack_driver="gesvd")
+    return vt.T, roots, u.T
 
 
 def _method(name):

@@ -41,7 +41,7 @@ def gemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *rest):
     scalar = ctypes.c_double if compute == CUBLAS_COMPUTE_64F else ctypes.c_float
     alpha, beta = scalar.from_address(alpha).value, scalar.from_address(beta).value
     with np.errstate(all="ignore"):
-        product = alpha * (_on_tensor_cores(A, B) if A.dtype == np.float16 else A @ B)
+        product = alpha * _product(A, B)
         C[...] = product + beta * C if beta else product
 
 
@@ -59,6 +59,12 @@ def _matrices(flag, rows, columns, count, address, code, leading, stride):
     strides = [step * dtype.itemsize for step in (stride, 1, leading)]
     memory = (ctypes.c_char * size).from_address(address)
     return np.ndarray((count, rows, columns), dtype, memory, strides=strides)
+
+
+def _product(A, B):
+    if A.dtype == np.float32 and machine.state.adds_in_order:
+        return (A[:, :, :, None] * B[:, None]).cumsum(2)[:, :, -1]
+    return _on_tensor_cores(A, B) if A.dtype == np.float16 else A @ B
 
 
 def _on_tensor_cores(A, B):

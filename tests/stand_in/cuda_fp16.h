@@ -21,7 +21,17 @@ struct Argument {
     operator long long() const { return bits; }
 };
 
+// CuPy always compiles with -ftz=true.
+struct FlushingSubnormals {
+#ifdef __x86_64__
+    unsigned before = __builtin_ia32_stmxcsr();
+    FlushingSubnormals() { __builtin_ia32_ldmxcsr(before | 0x8040); }
+    ~FlushingSubnormals() { __builtin_ia32_ldmxcsr(before); }
+#endif
+};
+
 template <typename Thread> void each_thread(const Dimensions* shape, Thread thread) {
+    FlushingSubnormals flushing;
     gridDim = shape[0], blockDim = shape[1];
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
         for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++)

@@ -90,6 +90,8 @@ class Machine:
     pool_limit: int = 0
     accumulator_bits: int = 21
     """This loses about 5e-9 of a sum for each row, as is reported of an H100."""
+    adds_in_order: bool = False
+    """Whether float32 products add their terms one after another, which is slow to imitate."""
     current: int = 0
     stream: Stream = field(default_factory=Stream)
     solver_errors: str = "ignore"

@@ -24,7 +24,7 @@ def installed():
         cupy.__version__ = "stand-in"
         cupy.random = types.SimpleNamespace(default_rng=_generator)
         cupy.cublas = sys.modules["cupy.cublas"] = types.ModuleType("cupy.cublas")
-        cupy.cublas.syrk = arrays.on_card(lambda trans, a: a.T @ a)
+        cupy.cublas.syrk = arrays.on_card(lambda trans, a: a @ a.T)
         cupy.linalg.eigh = arrays.on_card(np.linalg.eigh)
         cupy.cuda.runtime.deviceSynchronize = lambda: state.stream.synchronize()
         machine.Pool.free_all_blocks = lambda pool: None

@@ -25,7 +25,7 @@ LARGEST_BLOCK, SMALLEST_BLOCK = 2**28, 2**16
 
 class CudaBackend(Backend):
     xp = cupy
-    asynchronous = True
+    asynchronous = has_long_sums = True
     widest_strip = 2**31  # The card's threads share out a whole matrix by themselves.
     sum_depth = CHUNK_ROWS
 
@@ -56,7 +56,7 @@ class CudaBackend(Backend):
             with self.active():
                 try:
                     return work()
-                except cupy.cuda.memory.OutOfMemoryError:
+                except MemoryError:
                     if self.block_bytes <= SMALLEST_BLOCK:
                         raise
                     self.block_bytes = max(SMALLEST_BLOCK, self.block_bytes // 8)

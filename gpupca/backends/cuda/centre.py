@@ -19,9 +19,10 @@ LEAST_ROWS = 16
 
 
 class Centring:
-    """Reads blocks of a view with arithmetic in `dtype`."""
+    """Reads blocks of a view with arithmetic in `dtype` or better."""
 
     def __init__(self, view: View, dtype: Float, staging: Staging, card: Card) -> None:
+        dtype = np.float64 if view.is_extreme else dtype  # CuPy flushes float32 subnormals to 0.
         self.view, self.dtype, self.staging = view, np.dtype(dtype), staging
         self.threads = card.multiprocessors * THREADS_PER_MULTIPROCESSOR
         self.by_row = lies_by_row(view.matrix.piece(slice(0, 2), slice(0, 2))) != view.transposed
