@@ -129,6 +129,9 @@ def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> No
         gains = load(measures, 0, np.float32)
         start = _scramble(block_number, strip.first + column)
         for i in range(0, rows, 2):
+            # A single tile of products is too brief to fetch all of the next block.
+            if strip.width <= LANES and x.lines_are_rows:
+                prefetch(x.origin, (row + rows + i + 1) * x.line_stride)
             at, noise = i * pitch + column, start + i * LANES
             even = truncate(load(block, at, np.float32) * gains)
             odd = truncate(load(block, at + pitch, np.float32) * gains)
