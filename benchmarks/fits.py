@@ -39,7 +39,7 @@ def compare(workload, X, repeats):
         rivals = [other.seconds for other in others if other.accurate]
         return result.seconds < HOPELESS * min(rivals, default=np.inf)
 
-    for settings in peers.peers():
+    for settings in peers.peers(workload):
         for contender in settings:
             result = attempt(contender)
             if result.accurate or not contends(result):
@@ -50,7 +50,7 @@ def compare(workload, X, repeats):
     for result, seconds in zip(close, times, strict=True):
         result.seconds = min(result.seconds, seconds)
 
-    print(f"\n{workload} ({X.nbytes / 1e6:,.0f} MB)")
+    print(f"\n{workload} ({(X.data if workload.fill else X).nbytes / 1e6:,.0f} MB of values)")
     print(f"  {'':<36}{'ms':>9}{'error':>10}{'peak MB':>10}")
     for result in [us, *others]:
         peak = measure.peak_bytes(partial(result.contender.fit, X, k))
@@ -69,7 +69,7 @@ def compare(workload, X, repeats):
 
 
 def _transform_lead(X, k, repeats):
-    sample = X[: max(k + 2, 10_000)]
+    sample = X[: max(k + 2, min(10_000, 2**25 // X.shape[1]))]
     models = gpupca.PCA(k, backend="cpu"), sklearn.decomposition.PCA(k)
     calls = [partial(model.fit(sample).transform, X) for model in models]
     us, them = measure.best_times(calls, repeats + 1)

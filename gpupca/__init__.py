@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .config import show_config
+    from .estimators.incremental import IncrementalPCA
     from .estimators.pca import PCA
+    from .sources.files import read
 
-__all__ = ["PCA", "show_config"]
-_HOMES = {"PCA": ".estimators.pca", "show_config": ".config"}
+__all__ = ["PCA", "IncrementalPCA", "read", "show_config"]
+_HOMES = {
+    "PCA": ".estimators.pca",
+    "IncrementalPCA": ".estimators.incremental",
+    "read": ".sources.files",
+    "show_config": ".config",
+}
 
 
 def __getattr__(name: str) -> Any:

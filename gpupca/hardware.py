@@ -1,5 +1,6 @@
 """What a processor is good at, as plain numbers for the plan."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -22,10 +23,31 @@ class Costs:
     """The share of a symmetric product that is computed."""
     solving: float
     """How much less suited the processor is to eigensolvers than a CPU."""
+    thin_waste: int
+    """A thin product costs as much as this many more vectors would."""
+    sparse_read: float
+    """Of reaching one stored entry of a sparse matrix, in a thin product."""
+    sparse_product: float
+    """Of multiplying it by one vector and back."""
+    sparse_pair: float = math.inf
+    """Of multiplying two such entries in a Gram matrix."""
+
+    def squares_sparse(self, fill: float | None) -> bool:
+        """Whether a Gram matrix is quicker from stored entries than from blocks filled in."""
+        return fill is not None and fill**2 < self.product["float64"] / self.sparse_pair
 
 
 _CPU_PRODUCTS = {"int16": 0.65, "float32": 1.2, "float64": 2.3}
-CPU_COSTS = Costs(dict.fromkeys(_CPU_PRODUCTS, 15), _CPU_PRODUCTS, triangle=0.5, solving=1)
+CPU_COSTS = Costs(
+    dict.fromkeys(_CPU_PRODUCTS, 15),
+    _CPU_PRODUCTS,
+    triangle=0.5,
+    solving=1,
+    thin_waste=0,
+    sparse_read=100,
+    sparse_product=25,
+    sparse_pair=35,
+)
 # Float32 multiply-adds a second.
 CORE_RATE = 5e10
 
@@ -69,4 +91,4 @@ class Card:
             "float64": self.float64_ratio * (0.65 if for_data_centres else 1),
         }
         read = {name: fetch + 2 * size * byte for name, size in sizes.items()}
-        return Costs(read, product, triangle=1, solving=5 + product["float64"] / 2)
+        return Costs(read, product, 1, 5 + product["float64"] / 2, 12, 100 * byte, 16 * byte)

@@ -60,7 +60,7 @@ class Model:
 
     def moved(self, origin: Floats) -> Self:
         """For data that has `origin` added to each row."""
-        mean = origin + self.mean
+        mean = (origin + self.mean).astype(self.mean.dtype)
         rest = (origin - mean) + self.mean + self.digits.mean
         return replace(self, mean=mean, digits=replace(self.digits, mean=rest))
 
@@ -141,7 +141,7 @@ class Model:
         """Whether multiplying before centring would leave even the weakest scores clear."""
         mean = self.mean if self.scale is None else self.mean / self.scale
         weakest = self.variances[-1] if len(self.variances) else 0
-        return float(mean @ mean) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
+        return float(np.einsum("i,i", mean, mean)) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
 
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
         axes = self._exact_axes()
@@ -171,9 +171,13 @@ class Model:
 
     def _view(self, X: Matrix) -> View:
         gain = np.ones(X.shape[1]) if self.scale is None else 1 / self.scale
-        if X.has_long_integers and (origin := exact_origin(self.mean)).any():
-            return View(X.less(origin), self.mean - origin, self.digits.mean, gain)
-        return View(X, self.mean, self.digits.mean, gain)
+        origin = exact_origin(self.mean) if X.has_long_integers else None
+        if X.fill is not None and len(self.variances):
+            far = np.abs(self.mean) * gain > HARMLESS_OFFSET[np.float64] * self.variances[0] ** 0.5
+            origin = np.where(far, self.mean.astype(np.float64), 0) if far.any() else origin
+        if origin is None:
+            return View(X, self.mean, self.digits.mean, gain)
+        return View(X.less(origin), self.mean - origin, self.digits.mean, gain)
 
     def _per_row(
         self, backend: Backend, X: Matrix, axes: Floats, measure: Callable[[Array, Array], Array]

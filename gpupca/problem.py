@@ -1,19 +1,18 @@
 """One fit in progress: the data, what is wanted of it, and what the passes have learnt."""
 
 import math
-from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from . import selection
 from .accuracy import Floats, Spectrum, Tolerance
-from .backends.base import Backend, Moments
-from .sources.view import View, surveyed
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from .backends.base import Moments
+from .reading import Reading
+from .sources.matrix import Array
+from .sources.parts import Parts
+from .sources.view import View
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Settings:
     n_oversamples: int
     seed: int
     backend: str
+    progress: bool
 
 
 @dataclass(frozen=True)
@@ -44,70 +44,48 @@ class Centred:
 
     @property
     def total(self) -> float:
-        return float(self.norms @ self.norms)
+        return float(np.square(self.norms).sum())
 
     @property
     def mild(self) -> bool:
         """Whether float32 products of the raw data would lose little to its mean."""
         view = self.view
         mean = (view.shift + view.rest) * view.gain
-        return bool(view.shape[0] * (mean @ mean) < 10 * self.total)
-
-    @property
-    def tall(self) -> View:
-        """The view or its transpose, whichever has fewer columns."""
-        samples, features = self.view.shape
-        return self.view.T if samples < features else self.view
+        return bool(view.shape[0] * np.square(mean).sum() < 10 * self.total)
 
 
 @dataclass
-class Problem:
-    backend: Backend
+class Problem(Reading):
     settings: Settings
     tolerance: Tolerance
-    rough: View
-    weights: Floats | None
     samples: float
     """The number of rows, or their total weight."""
     count: int | None
     """Components wanted, or None where the spectrum decides."""
-    passes: int = 0
+    recorded: tuple[Array, Moments] | None = None
+    """What a float64 Gram pass found, if the rows themselves are gone."""
     exact: Centred | None = field(default=None, init=False)
     """The centred data, once a pass has measured it in float64."""
 
     @property
     def wide(self) -> bool:
-        return self.rough.shape[0] < self.rough.shape[1]
+        """Whether the work is on the samples' side, which takes every row at once."""
+        matrix = self.rough.matrix
+        at_hand = self.recorded is None and not isinstance(matrix, Parts)
+        return at_hand and matrix.shape[0] < matrix.shape[1]
 
     @property
     def view_weight(self) -> float:
         """The rows' total weight in the views, where the largest weight is 1."""
         return self.samples if self.weights is None else self.samples / self.weights.max()
 
-    def read(
-        self, a_pass: Callable[Concatenate[Backend, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """Run a pass over the data, and count it."""
-        self.passes += 1
-        return a_pass(self.backend, *args, **kwargs)
+    def iterating(self) -> AbstractContextManager[object]:
+        """For many short passes. Dask's workers may be in this process, and need its threads."""
+        return nullcontext() if self.rough.matrix.is_remote else self.backend.iterating()
 
-    def read_rough(
-        self, a_pass: Callable[[View], tuple[T, Moments]], cheap: bool
-    ) -> tuple[T, Moments] | None:
-        """A pass that measures the rough view, or None if that is beyond `cheap` arithmetic."""
-        for last in (False, True):
-            result, moments = a_pass(self.rough)
-            squares = moments.squares
-            faint = (moments.stirs > 0) & (squares < (1e-25 if cheap else 1e-250))
-            if np.isfinite(squares.sum()) and (last or not faint.any()):
-                return result, moments
-            if not last:
-                self.rough.matrix.require_finite(self.weights)
-                self.rough, self.passes = surveyed(self.rough), self.passes + 2
-        if cheap:
-            return None
-        column = np.nan_to_num(squares, nan=np.inf).argmax()
-        raise ValueError(f"Column {column} of X spans more than float64 can hold. Rescale it.")
+    def tall(self, data: Centred) -> View:
+        """The view or its transpose, whichever the work is on."""
+        return data.view.T if self.wide else data.view
 
     def centred(self, moments: Moments) -> Centred:
         """The exact view, from the moments of the rough one."""
@@ -121,7 +99,7 @@ class Problem:
         else:
             size = math.ldexp(1.0, max(math.frexp(norms.max())[1], -1000) - 1)
             gain, unit, scale = np.full_like(norms, 1 / size), size * to_deviation, None
-        view = replace(rough, rest=means / rough.gain, gain=gain)
+        view = replace(rough, rest=rough.rest + means / rough.gain, gain=gain)
         return Centred(view, norms * gain, unit, scale)
 
     def rank_limit(self, data: Centred) -> int:

@@ -46,10 +46,9 @@ class Rounding:
     """The most by which truncated sums have made any row count for less."""
 
     @classmethod
-    def of(cls, moments: Moments, drift: Floats, rows: int, depth: int, cheap: bool) -> Self:
-        """For a matrix whose products add up `depth` rows at a time."""
+    def of(cls, moments: Moments, drift: Floats, rows: int, cheap: bool) -> Self:
         norms = np.sqrt(moments.squares)
-        float64_sum = EPS / 8 * (min(rows, depth) + 8 + rows / 2048)
+        float64_sum = EPS / 8 * (min(rows, moments.depth) + 8 + rows / 2048)
         return cls(
             norms,
             drift,

@@ -1,8 +1,9 @@
 """The ways to reach a spectrum. Each yields attempts, every one dearer and better than the last."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Attempt:
     """Whether the vectors are still those of the samples' Gram matrix."""
     complete: bool = False
     """Whether the spectrum has every value that is not null, however small."""
+    scatter: Scatter | None = None
+    """The matrix that it came from, kept if the rows are gone."""
 
 
 def attempts(problem: Problem, route: Route) -> Iterator[Attempt]:
@@ -49,22 +52,11 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
     spectrum = attempt.spectrum.head(count)
     exact = "float64" in attempt.precision or backend.has_long_sums
     dtype = np.float64 if exact else data.view.matrix.result_dtype
-    sketch = _scores(problem, data.view.T, backend.upload(spectrum.vectors), dtype)
+    sketch = problem.read(passes.scores, data.view.T, backend.upload(spectrum.vectors), dtype)
     values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))
     axes = straightened(backend, (rotation / backend.xp.sqrt(values)[:, None]) @ sketch)
     spectrum = replace(spectrum, values=backend.download(values), vectors=backend.download(axes))
     return replace(attempt, spectrum=spectrum, total=data.total, over_samples=False)
-
-
-def unexplained(problem: Problem, data: Centred, axes: Floats) -> float:
-    """The data's sum of squares outside some axes."""
-    parts: list[Array] = []
-
-    def receive(rows: slice, scores: Array, miss: Array) -> None:
-        parts.append(problem.backend.xp.einsum("ij,ij->", miss, miss))
-
-    problem.read(passes.decompose, data.view, problem.backend.upload(axes), receive)
-    return math.fsum(parts)
 
 
 def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
@@ -85,12 +77,14 @@ def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
     depth = min(depth, rank)
     spectrum = scatter.leading(depth, extra, rough).head(rank)
     attempt = Attempt(data, spectrum, scatter.trace(), solver, route.precision, problem.wide)
+    if problem.recorded is not None:
+        attempt = replace(attempt, scatter=scatter)
     yield attempt
 
     needed = problem.relied_on(spectrum, attempt.total)
     if route.refines and (needed.residuals < 0.05 * needed.values).all():
         vectors = problem.backend.upload(spectrum.vectors)
-        images = problem.read(passes.gram_product, data.tall, vectors, np.float64)
+        images = problem.read(passes.gram_product, problem.tall(data), vectors, np.float64, False)
         scatter = scatter.corrected(spectrum.vectors, images)
         spectrum = scatter.leading(depth, extra, tolerance).head(rank)
         precision = f"{route.precision}+float64"
@@ -111,13 +105,12 @@ def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] |
     def multiply(view: View) -> tuple[Array, Moments]:
         return problem.read(passes.gram, view, route.precision)
 
-    # Tall data is centred by the same pass that multiplies it.
-    found = (
-        multiply(_measured(problem).tall) if problem.wide else problem.read_rough(multiply, cheap)
-    )
-    if found is None:
-        return None
-    upper, moments = found
+    if problem.wide:
+        upper, moments = multiply(_measured(problem).view.T)
+    else:  # Tall data is centred by the same pass that multiplies it.
+        upper, moments = problem.recorded or problem.read_rough(multiply, itemgetter(1), cheap)
+        if not np.isfinite(moments.squares.sum()):
+            return None
     if problem.wide:
         data, varies = _measured(problem), moments.squares > 0
         drift, factors = np.zeros(len(varies)), np.ones(len(varies))
@@ -127,7 +120,7 @@ def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] |
         varies, factors = data.norms > 0, data.view.gain / problem.rough.gain
         if not cheap:
             problem.exact = data
-    rounding = Rounding.of(moments, drift, max(data.view.shape), backend.sum_depth, cheap)
+    rounding = Rounding.of(moments, drift, problem.tall(data).shape[0], cheap)
     if cheap:
         checked = rounding.checked(backend.download(upper.diagonal()))
         if checked is None:
@@ -140,24 +133,25 @@ def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] |
 
 def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
     assert route.search is not None
-    data = _measured(problem)
-    depth, (length, size) = problem.depth(data), data.tall.shape
+    backend, data = problem.backend, _measured(problem)
+    depth, view = problem.depth(data), problem.tall(data)
     if depth == 0:
         yield _nothing(data, "randomized", route.precision)
         return
-    search = replace(route.search, count=depth, seed=problem.settings.seed)
-    start, mild = None, data.mild
+    search = replace(route.search, count=min(depth, route.search.count), seed=problem.settings.seed)
+    if problem.count is None:
+        search = replace(search, enough=float(problem.settings.n_components or 0) * data.total)
+    (length, size), start = view.shape, None
+    cost = 2 * length * size * min(1, 10 * (view.matrix.fill or 1))
     for dtype in (np.float32, np.float64)[route.precision == "float64" :]:
-
-        def multiply(vectors: Array, dtype: Float = dtype) -> Array:
-            return problem.read(
-                passes.gram_product, data.tall, vectors, dtype, mild and dtype is np.float32
-            )
-
-        operator = Operator(size, multiply, cost=2 * length * size)
-        spectrum, done = krylov(problem.backend, operator, search, problem.tolerance, start)
+        with problem.iterating():
+            multiply = partial(_gram_product, problem, view, dtype, data.mild)
+            operator = Operator(size, multiply, cost)
+            spectrum, done = krylov(backend, operator, search, problem.tolerance, start)
         spectrum, start = spectrum.head(problem.rank_limit(data)), spectrum.vectors
-        if dtype is np.float32 and problem.backend.has_long_sums:
+        if search.enough is not None and not done:
+            return
+        if dtype is np.float32 and backend.has_long_sums:
             # Residuals cannot show a bias in the sums. One float64 product usually settles it.
             doubt = length / 8 * float(np.finfo(dtype).eps) * spectrum.values
             spectrum = spectrum.worsened(doubt, doubt)
@@ -168,6 +162,10 @@ def _by_krylov(problem: Problem, route: Route) -> Iterator[Attempt]:
     yield from _without_nulls(problem, attempt)
 
 
+def _gram_product(problem: Problem, view: View, dtype: Float, mild: bool, vectors: Array) -> Array:
+    return problem.read(passes.gram_product, view, vectors, dtype, mild)
+
+
 def _by_svd(problem: Problem, route: Route) -> Iterator[Attempt]:
     backend, data = problem.backend, _measured(problem)
     rank, (samples, features) = problem.rank_limit(data), data.view.shape
@@ -176,12 +174,13 @@ def _by_svd(problem: Problem, route: Route) -> Iterator[Attempt]:
         return
     pairs = problem.depth(data) + problem.settings.n_oversamples
     if not problem.wide:  # Shrinking a few hundred rows first would take longer than it saves.
-        factor = problem.read(passes.triangle if samples > 300 else passes.whole, data.view)
+        shrinks = samples > max(300, features)
+        factor = problem.read(passes.triangle if shrinks else passes.whole, data.view)
     elif 2 * pairs > samples or samples * features <= SMALL:
         pairs, factor = samples, problem.read(passes.whole, data.view)
     else:
-        _, vectors = backend.svd(problem.read(passes.triangle, data.tall), False)
-        factor = _scores(problem, data.tall, vectors[:pairs], np.float64)
+        _, vectors = backend.svd(problem.read(passes.triangle, data.view.T), False)
+        factor = problem.read(passes.scores, data.view.T, vectors[:pairs], np.float64)
     spectrum = from_factor(backend, factor, data.norms, problem.tolerance.null, rank)
     complete = not problem.wide or pairs == samples or len(spectrum.values) < pairs
     yield Attempt(data, spectrum, data.total, "svd", route.precision, complete=complete)
@@ -198,9 +197,13 @@ def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
     ):
         return
     vectors = backend.upload(spectrum.vectors)
-    if not problem.wide:
-        vectors = backend.xp.linalg.qr(_scores(problem, data.view, vectors, np.float64).T)[0].T
-    sketch = _scores(problem, data.view.T, vectors, np.float64)
+    if problem.wide:
+        sketch = problem.read(passes.scores, data.view.T, vectors, np.float64)
+    else:
+        sketch, problem.passes = (
+            problem.read(passes.sketch, data.view, vectors)[1],
+            problem.passes + 1,
+        )
     found = from_factor(backend, sketch, data.norms, problem.tolerance.null, len(sketch))
     known = spectrum.head(len(found.values))
     spectrum = found.worsened(known.errors, known.residuals)
@@ -209,31 +212,18 @@ def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
 
 
 def _are_null(problem: Problem, data: Centred, combinations: Floats) -> bool:
-    """Measure on the data what a Gram matrix is too coarse to tell."""
-    backend, squares = problem.backend, list[Array]()
-
-    def receive(rows: slice, scores: Array) -> None:
-        squares.append((scores**2).sum())
-
-    problem.read(passes.project, data.view, backend.upload(combinations), np.float64, receive)
-    return math.fsum(squares) <= problem.tolerance.null * len(combinations)
+    """Measure on the data, if it is still there, what a Gram matrix is too coarse to tell."""
+    if problem.recorded is not None:
+        return True
+    squares = problem.read(passes.score_squares, data.view, problem.backend.upload(combinations))
+    return squares <= problem.tolerance.null * len(combinations)
 
 
 def _measured(problem: Problem) -> Centred:
     if problem.exact is None:
-        found = problem.read_rough(
-            lambda view: (None, problem.read(passes.column_moments, view)), False
-        )
-        assert found is not None
-        problem.exact = problem.centred(found[1])
+        measure = partial(problem.read, passes.column_moments)
+        problem.exact = problem.centred(problem.read_rough(measure, lambda found: found, False))
     return problem.exact
-
-
-def _scores(problem: Problem, view: View, vectors: Array, dtype: Float) -> Array:
-    """V Aᵀ in float64."""
-    scores = problem.backend.xp.empty((view.shape[0], len(vectors)))
-    problem.read(passes.project, view, vectors, dtype, scores.__setitem__)
-    return scores.T
 
 
 def _nothing(data: Centred, solver: str, precision: str) -> Attempt:

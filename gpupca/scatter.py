@@ -74,6 +74,16 @@ class Scatter:
         errors = dense.EIGH_ERROR * float(values[0]) * (found.vectors**2 @ norms**2)
         return self._with_rounding(found.worsened(errors, errors)), dropped
 
+    def outside(self, axes: Floats, null: float) -> float:
+        """The trace outside orthonormal axes, or zero if that is null on standardised columns."""
+        V, matrix = self.backend.upload(axes[:, self.columns]), self.matrix
+        # Projecting from both sides squares the rounding that the large columns leave.
+        rest = matrix - V.T @ (V @ matrix)
+        rest -= (rest @ V.T) @ V
+        exposed = (1 - (axes[:, self.columns] ** 2).sum(0)).clip(0)
+        trace = float(rest.trace())
+        return trace if trace > null * (exposed @ self.rounding.norms**2) else 0.0
+
     def corrected(self, vectors: Floats, images: Array) -> Self:
         """Made exact along the orthonormal rows of V, given their exact `images` V AᵀA.
 

@@ -37,6 +37,12 @@ def cupy(request):
     return sys.modules["cupy"]
 
 
+def pytest_generate_tests(metafunc):
+    """A module whose arithmetic is the same without AVX2 says so, and is spared that run."""
+    if "backend" in metafunc.fixturenames and getattr(metafunc.module, "SAME_WITHOUT_AVX2", False):
+        metafunc.parametrize("backend", ["cpu", "stand-in", GPU], indirect=True)
+
+
 @pytest.fixture(params=["cpu", "cpu-without-avx2", "stand-in", GPU])
 def backend(request, monkeypatch):
     """A value for the `backend` parameter, with whatever it needs set up."""
@@ -47,6 +53,13 @@ def backend(request, monkeypatch):
     elif request.param == "gpu" and isinstance(real_gpu(), str):
         pytest.skip("needs an NVIDIA GPU")
     return "cpu" if request.param.startswith("cpu") else "cuda"
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """Data of a test's size is then read, and streamed, in several runs."""
+    monkeypatch.setattr("gpupca.sources.parts.RUN_BYTES", 2**19)
+    monkeypatch.setattr("gpupca.stream.HOST_WAIT", 2**19)
 
 
 @pytest.fixture(params=SOLVERS)

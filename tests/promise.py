@@ -1,5 +1,7 @@
 """The accuracy promise, checked against a float64 SVD, and data to check it on."""
 
+import itertools
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
@@ -32,11 +34,11 @@ def true_variances(A):
     return scipy.linalg.svd(A, compute_uv=False, lapack_driver="gesvd") ** 2
 
 
-def assert_promise(pca, X, weights=None):
-    """The table in docs/how-it-works.md, and what must hold of any fit."""
+def assert_promise(pca, X, weights=None, once=False):
+    """The table in docs/how-it-works.md, and what must hold of any fit. A stream is read `once`."""
     single = pca.components_.dtype == np.float32
     relative, residual, slack, depth = (
-        (1e-4, 1e-3, 1e-6, 1e-10) if single else (1e-8, 1e-5, 1e-13, 1e-14)
+        (1e-4, 1e-3, 1e-6, 1e-10) if single else (1e-8, 1e-5, 1e-13, 1e-7 if once else 1e-14)
     )
     A = centred(X, weights, pca.center, pca.scale)
     axes, found = pca.components_.astype(float), pca.explained_variance_.astype(float)
@@ -54,6 +56,19 @@ def assert_promise(pca, X, weights=None):
     np.testing.assert_allclose(axes @ axes.T, identity, atol=1e-5 if single else 1e-11)
     assert pca.components_.flags.c_contiguous
     assert (np.diff(found) <= 0).all()
+
+
+def cut_up(random, X):
+    """Batches of uneven sizes, some of them empty or a single row."""
+    rows = X.shape[0]
+    cuts = np.sort([0, 1, rows, *random.integers(rows, size=random.integers(1, 12))])
+    return [X[start:stop] for start, stop in itertools.pairwise(cuts)]
+
+
+def counts(random, rows, columns):
+    """Sparse, with a few kinds of row that each favour some columns."""
+    rates = random.lognormal(-3.5, 1, (8, columns))[random.geometric(0.3, rows) % 8]
+    return scipy.sparse.csr_array(random.poisson(rates).astype(float))
 
 
 def with_spectrum(random, rows, columns, deviations):

@@ -5,14 +5,16 @@ import platform
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
-from gpupca.backends import cpu_kernels
+from gpupca.backends import CPU, cpu_kernels, cpu_lines
 from gpupca.backends.base import Moments, Tile
 from gpupca.sources.inputs import as_matrix
 from gpupca.sources.view import View
 
 from .processes import run_python
+from .promise import counts
 
 SHAPES = [(1, 1), (3, 17), (257, 16), (515, 33), (70, 300)]
 LAYOUTS = {
@@ -70,6 +72,70 @@ def test_float64_gram(views):
             assert_allclose(moments.squares, (A**2).sum(0))
             weights = np.ones(len(A)) if view.transposed or view.roots is None else view.roots
             assert_allclose(moments.sums, weights @ A, atol=1e-9)
+
+
+def test_moments(views):
+    for view, A in views:
+        if not view.transposed:
+            (rows, columns), found = everything(A), Moments.zeros(A.shape[1])
+            list(cpu_kernels.fused(Tile(view, "float64", rows, columns, columns, None, found, 0)))
+            assert_allclose(found.squares, (A**2).sum(0))
+            assert_allclose(
+                found.sums, (np.ones(len(A)) if view.roots is None else view.roots) @ A, atol=1e-9
+            )
+            assert ((found.stirs > 0) == A.any(0)).all()
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (259, 4500), (2113, 321)])
+@pytest.mark.parametrize(("stored", "dtype"), [("f4", np.float32), ("f8", np.float64)])
+@pytest.mark.parametrize("count", [1, 6])
+def test_thin_products_of_long_lines(shape, stored, dtype, count, random):
+    frame = np.full(np.add(shape, 2), np.nan, stored)  # Reading past an edge would show.
+    X, error = frame[1:-1, 1:-1], 300 * np.finfo(dtype).eps
+    X[:] = random.random(shape)
+    view = View(as_matrix(X), *np.ones((3, shape[1])))
+    for seen, A in (view, X.astype(float)), (view.T, X.T.astype(float)):
+        V, weights = random.random((count, A.shape[1])), random.random(len(A))
+        total, add = np.zeros_like(V), cpu_lines.gram_product(seen, V, weights, dtype)
+        for rows in (slice(0, len(A) - 3), slice(len(A) - 3, len(A))):
+            list(add(rows, total))
+        assert_allclose(total, V @ A.T * weights @ A, rtol=error)
+    V, scores = random.random((count, shape[1])), np.empty((shape[0], count), dtype)
+    project = cpu_lines.projection(view, V, dtype)
+    for rows in (slice(0, 2), slice(2, 250), slice(250, shape[0])):
+        list(project(rows, scores[rows]))
+    assert_allclose(scores, X @ V.T, rtol=error)
+
+
+@pytest.mark.parametrize("width", [1, 8, 9, 40])
+def test_thin_products_of_sparse_rows(width, random):
+    work, S, rows = CPU.sparse, counts(random, 300, 70), slice(7, 290)
+    by_row, by_column = work.table(283, width), work.table(70, width)
+    by_column[:] = V = random.random(by_column.shape)
+    work.multiply(as_matrix(S), rows, by_row, by_column, transposed=False)
+    assert_allclose(by_row, S[rows] @ V)
+    work.multiply(as_matrix(S), rows, by_row, by_column, transposed=True)
+    assert_allclose(by_column, V + S[rows].T @ by_row)
+
+
+def test_sparse_gram(random):
+    A = random.random((900, 40)) * (random.random((900, 40)) < np.logspace(-3, 0, 40))
+    (down, pulls), across = random.random((2, 900)), random.random(40)
+    matrix, gram, runs = (
+        as_matrix(scipy.sparse.csr_array(A)),
+        np.zeros((40, 40)),
+        [slice(0, 1), slice(1, 900)],
+    )
+    for first in range(3):
+        totals = np.zeros((3, 40))
+        list(
+            CPU.sparse.square(
+                matrix, runs, (across, down, pulls), totals, gram, slice(first, None, 3)
+            )
+        )
+    A *= across * down[:, None]
+    assert_allclose(gram, np.triu(A.T @ A))
+    assert_allclose(totals, [pulls @ A, (A**2).sum(0), A.sum(0)])
 
 
 def test_int16_gram(views):

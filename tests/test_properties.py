@@ -1,13 +1,19 @@
 """Seeded random fits, each compared with a float64 SVD."""
 
+import functools
 import sys
 
 import numpy as np
 import pytest
+import scipy.sparse
+from sklearn.base import clone
 
 from gpupca import PCA
 
-from .promise import FAST, KINDS, SOLVERS, assert_promise, centred, true_variances
+from .conftest import GPU
+from .promise import FAST, KINDS, SOLVERS, assert_promise, centred, cut_up, true_variances
+
+FORMS = ["list", "stream", "merged", "sparse", "sparse list", "sparse stream"]
 
 
 def draw_shape(random, large):
@@ -69,6 +75,36 @@ def check_case(seed, large, backend):
     check_noise(pca, X, weights)
 
 
+def check_form(seed, large, backend, form):
+    """The same cases, handed over in another way."""
+    X, weights, parameters = draw_case(seed, large)
+    random, pca = np.random.default_rng(seed), PCA(**parameters, backend=backend)
+    once = form in ("stream", "sparse stream", "merged")
+    if once:  # Its scatter matrix must be quick to solve.
+        X = X[:, :400]
+        if isinstance(pca.n_components, int):
+            pca.n_components = min(pca.n_components, X.shape[1])
+    given = X
+    if "sparse" in form:  # Some columns stay full.
+        X = X * (random.random(X.shape) < np.where(random.random(X.shape[1]) < 0.03, 1, 0.1))
+        X = X.astype("f4") if X.dtype == "f2" else X
+        given = scipy.sparse.csr_array(X)
+    batches = cut_up(random, given)
+    if form == "merged":
+        stops = np.cumsum([batch.shape[0] for batch in batches])
+        own = [None] * len(batches) if weights is None else np.split(weights, stops[:-1])
+        fits = [
+            clone(pca).partial_fit(batch, None, w) for batch, w in zip(batches, own, strict=True)
+        ]
+        pca = functools.reduce(PCA.merge, (fits[at] for at in random.permutation(len(fits))))
+    else:
+        pca.fit(iter(batches) if once else given if form == "sparse" else batches, None, weights)
+    assert_promise(pca, X, weights, once)
+    if not once:
+        check_scores(pca, X, weights, pca.transform(given if form == "sparse" else batches))
+        check_noise(pca, X, weights)
+
+
 def check_scores(pca, X, weights, scores):
     """Scores are uncorrelated, with the reported variances, or 1 once whitened."""
     variances = pca.explained_variance_.astype(float)
@@ -97,3 +133,12 @@ def test_small_fits_keep_the_promise(seed, backend):
 @pytest.mark.parametrize("seed", range(3 * len(KINDS)))
 def test_large_fits_keep_the_promise(seed, backend):
     check_case(seed, True, backend)
+
+
+@pytest.mark.parametrize("seed", range(len(KINDS)))
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("backend", ["cpu", "stand-in", GPU], indirect=True)
+@pytest.mark.usefixtures("short_runs")
+def test_other_forms_keep_the_promise(seed, form, large, backend):
+    check_form(seed + len(KINDS) * FORMS.index(form), large, backend, form)

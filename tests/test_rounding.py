@@ -20,7 +20,7 @@ def check_estimates(backend, precision, X):
     view, rows = rough_view(as_matrix(X), None, center=True), len(X)
     with backend.active():
         upper, moments = passes.gram(backend, view, precision)
-        rounding = Rounding.of(moments, moments.sums / np.sqrt(rows), rows, 256, cheap=True)
+        rounding = Rounding.of(moments, moments.sums / np.sqrt(rows), rows, cheap=True)
         diagonal = backend.download(upper.diagonal())
         rounding = rounding.checked(diagonal)
         if not np.isfinite(diagonal).all():  # Float16 has overflowed.

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from gpupca import PCA
+from gpupca import PCA, IncrementalPCA
 
 from .promise import with_spectrum
 
@@ -29,7 +29,9 @@ ROOT = Path(__file__).parent.parent
 IRIS = load_iris(as_frame=True).data
 
 
-@estimator_checks.parametrize_with_checks([PCA(), PCA(whiten=True, scale=True, svd_solver="full")])
+@estimator_checks.parametrize_with_checks(
+    [PCA(), PCA(whiten=True, scale=True, svd_solver="full"), IncrementalPCA()]
+)
 def test_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)

@@ -9,7 +9,7 @@ from gpupca.accuracy import Tolerance
 from gpupca.backends import CPU
 from gpupca.solvers.krylov import Operator, Search, krylov
 
-from .promise import assert_promise, flat, with_spectrum
+from .promise import assert_promise, decaying, flat, with_spectrum
 
 SIZE = 500
 TOLERANCE = Tolerance(variance=1e-8, slack=1e-13, null=0)
@@ -86,3 +86,50 @@ def test_long_axes_over_repeated_columns_stay_orthogonal(seed):
     random = np.random.default_rng(seed)
     X = with_spectrum(random, 6, 3, [1, 1e-3, 1e-5])[:, random.integers(3, size=200_000)]
     assert_promise(PCA(3, center=False, svd_solver="full").fit(X), X)
+
+
+@pytest.mark.parametrize("name", SPECTRA)
+@pytest.mark.parametrize("share", [0.03, 0.31, 0.62])
+def test_the_basis_grows_until_a_share_is_met(name, share, random):
+    values = SPECTRA[name]
+    rotation = np.linalg.qr(random.standard_normal((SIZE, SIZE)))[0]
+    operator = Operator(SIZE, lambda vectors: vectors @ rotation * values @ rotation.T, SIZE**2)
+    enough = (share + 1e-6) * values.sum()
+    count = (values.cumsum() <= enough).sum() + 1
+    for most in (SIZE, max(count - 1, 1)):
+        found, done = krylov(CPU, operator, Search(most, 5, 8, 10**5, 0, enough), TOLERANCE)
+        assert done == (most >= count)
+        if done:
+            assert_allclose(found.values[:count], values[:count], rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(1500, 900), (900, 1500)])
+@pytest.mark.parametrize(("share", "route"), [(0.5, "randomized"), (0.99, "covariance gram")])
+def test_a_share_iterates_if_few_components_hold_it(shape, share, route, backend, random):
+    X = decaying(random, *shape).astype("f4")
+    pca = PCA(share, svd_solver="randomized", backend=backend).fit(X)
+    assert_promise(pca, X)
+    assert pca.report_.solver in route
+    shares = pca.explained_variance_ratio_.cumsum()
+    assert shares[-2] <= share < shares[-1]
+
+
+def test_a_share_that_memory_cannot_reach_is_refused(random, monkeypatch):
+    monkeypatch.setattr("gpupca.memory.host_bytes", lambda: 2e7)
+    X = decaying(random, 1500, 1500)
+    assert PCA(0.3).fit(X).report_.solver == "randomized"
+    with pytest.raises(MemoryError, match=r"0\.020 GB.*smaller share"):
+        PCA(0.95).fit(X)
+
+
+@pytest.mark.parametrize("shape", [(4000, 300), (300, 4000)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_iterating_on_uncentred_data(shape, order, options, weighted, backend, random):
+    X = decaying(random, *shape)
+    X = np.array((X + X.std()) * random.uniform(1, 2, shape[1]), "f4", order=order)
+    weights = random.uniform(0.5, 2, shape[0]) if weighted else None
+    pca = PCA(3, svd_solver="randomized", backend=backend, **options).fit(X, None, weights)
+    assert_promise(pca, X, weights)
+    assert pca.report_.solver == "randomized"

@@ -1,8 +1,8 @@
 """The operations whose CPU and GPU forms differ. Everything else is written over `xp`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from ..accuracy import Float, Floats, Precision
 from ..hardware import Costs
 from ..sources.matrix import Array, Matrix
+from ..sources.sparse import Sparse
 from ..sources.view import View
 
 T = TypeVar("T")
@@ -23,6 +24,9 @@ Reader = Callable[[slice, slice], Array]
 
 Product = Callable[[slice, Array], Job]
 """Multiplies some rows of a view by fixed vectors, into the given array. Safe in any thread."""
+
+Factors = tuple[Floats, Floats, Floats]
+"""What scales each column, what scales each row, and each row's weight in the columns' sums."""
 
 # Tiles start on multiples of this, and a Gram matrix is padded to one, which suits every kernel.
 TILE_UNIT = 32
@@ -46,11 +50,13 @@ class Moments:
     """The sum, over blocks added up in float32, of the square of the block's `squares`."""
     misses: Floats
     """In rows, the Gram matrix's measured error times vectors of random signs, if any."""
+    depth: int
+    """About how many rows were added one after another."""
 
     @classmethod
-    def zeros(cls, columns: int, probes: int = 0) -> Self:
+    def zeros(cls, columns: int, probes: int = 0, depth: int = 0) -> Self:
         sums, squares, stirs, noise, spread, lumps = np.zeros((6, columns))
-        return cls(sums, squares, stirs, noise, spread, lumps, np.zeros((probes, columns)))
+        return cls(sums, squares, stirs, noise, spread, lumps, np.zeros((probes, columns)), depth)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -61,6 +67,7 @@ class Moments:
             np.maximum(self.spread, other.spread),
             self.lumps + other.lumps,
             self.misses + other.misses,
+            max(self.depth, other.depth),
         )
 
 
@@ -82,6 +89,43 @@ class Tile:
     """The bytes that the job's blocks may take."""
 
 
+class SparseWork(ABC):
+    """A backend's arithmetic on runs of sparse rows, all in float64."""
+
+    run_entries: int
+    """How many stored entries to take at once."""
+
+    @abstractmethod
+    def adopt(self, matrix: Sparse) -> Sparse:
+        """The same matrix, on this backend."""
+
+    @abstractmethod
+    def table(self, rows: int, width: int) -> Array:
+        """Zeros, laid out for `multiply`."""
+
+    @abstractmethod
+    def multiply(
+        self, matrix: Sparse, rows: slice, by_row: Array, by_column: Array, transposed: bool
+    ) -> None:
+        """by_row += S by_column or, if `transposed`, by_column += Sᵀ by_row, for these rows S."""
+
+    @abstractmethod
+    def measure(self, matrix: Sparse, runs: Iterable[slice], factors: Factors, out: Floats) -> Job:
+        """Add the scaled columns' weighted sums, squares and sizes to the rows of `out`."""
+
+    def square(
+        self,
+        matrix: Sparse,
+        runs: Iterable[slice],
+        factors: Factors,
+        out: Floats,
+        gram: Array,
+        lines: slice,
+    ) -> Job:
+        """Measure, and add to some `lines` of the upper triangle, where the costs price that."""
+        raise NotImplementedError
+
+
 class Backend(ABC):
     """A device, its array namespace `xp`, and its ways to read blocks and factor matrices."""
 
@@ -100,6 +144,11 @@ class Backend(ABC):
     @abstractmethod
     def block_bytes(self) -> int:
         """The block size that suits the device."""
+
+    @property
+    @abstractmethod
+    def sparse(self) -> SparseWork:
+        """Its ways with sparse data."""
 
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
@@ -146,6 +195,10 @@ class Backend(ABC):
         with self.active():
             return work()
 
+    def iterating(self) -> AbstractContextManager[Any]:
+        """The context for work that alternates between passes and small products."""
+        return nullcontext()
+
     def orthonormalise(self, rows: Array) -> Array:
         """Orthonormal rows that span the given ones, whatever their rank."""
         return self.xp.ascontiguousarray(self.xp.linalg.qr(rows.T)[0].T)
@@ -170,6 +223,16 @@ class Backend(ABC):
 
     def fused_gram_product(self, view: View, vectors: Array, dtype: Float) -> Product | None:
         """Likewise, one that adds V AᵀA."""
+        return None
+
+    def fused_raw_projection(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        """Likewise, one that writes XVᵀ, where X is the view's data as it is stored."""
+        return None
+
+    def fused_raw_product(
+        self, view: View, vectors: Array, weights: Floats, dtype: Float
+    ) -> Product | None:
+        """Likewise, one that adds V XᵀWX."""
         return None
 
     @abstractmethod

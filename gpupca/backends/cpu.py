@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from importlib import import_module
 from types import ModuleType
 
 import numpy as np
@@ -13,20 +14,28 @@ from ..hardware import CPU_COSTS, Costs
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from . import threads
-from .base import Backend, Job, Product, Reader, Tile
+from .base import Backend, Job, Product, Reader, SparseWork, Tile
+
+# A product with more multiply-adds than this repays sharing it out.
+SHARED_PRODUCT = 2**23
 
 
-def _kernels() -> ModuleType:
+def _kernels(kind: str = "kernels") -> ModuleType:
     """Imported late, so that small fits never wait for Numba."""
-    from . import cpu_kernels
-
-    return cpu_kernels
+    return import_module(f".cpu_{kind}", __package__)
 
 
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
     block_bytes = 2**19
+
+    @property
+    def sparse(self) -> SparseWork:
+        return _kernels("sparse").CpuSparse()
+
+    def iterating(self) -> AbstractContextManager[object]:
+        return threads.in_charge()
 
     def active(self) -> AbstractContextManager[object]:
         # Results are checked for NaN and overflow, which a warning would only repeat.
@@ -39,7 +48,26 @@ class CpuBackend(Backend):
         return array
 
     def multiply(self, a: Array, b: Array, out: Array | None = None, add: bool = False) -> Array:
+        if out is None and a.size * b.shape[1] > SHARED_PRODUCT and threads.is_in_charge():
+            return threads.multiply(a, b)
         return np.add(out, a @ b, out=out) if add and out is not None else np.matmul(a, b, out=out)
+
+    def orthonormalise(self, rows: Array) -> Array:
+        """By CholeskyQR2, which is far quicker on long rows, unless they are nearly dependent."""
+        if rows.size < 2**15:
+            return super().orthonormalise(rows)
+        for _ in range(2):
+            gram = self.multiply(rows, rows.T)
+            norms = np.sqrt(gram.diagonal())
+            values = (
+                np.linalg.eigvalsh(gram / norms / norms[:, None]) if norms.min() > 1e-100 else [0]
+            )
+            if values[0] < 1e-10:
+                return super().orthonormalise(rows)
+            rows = self.multiply(np.linalg.inv(np.linalg.cholesky(gram)), rows)
+            if values[0] > 0.1:
+                break
+        return rows
 
     def costs(self, matrix: Matrix) -> Costs:
         return CPU_COSTS
@@ -73,7 +101,7 @@ class CpuBackend(Backend):
         # A thread must have enough data to repay its start and its buffers.
         if matrix.size <= SMALL:
             return 1
-        return min(threads.allowed(), max(2, matrix.size * matrix.dtype.itemsize // 2**22))
+        return min(threads.allowed(), max(2, int(matrix.nbytes) // 2**22))
 
     def run(self, jobs: Sequence[Job]) -> None:
         if len(jobs) > 1:
@@ -89,6 +117,18 @@ class CpuBackend(Backend):
 
     def fused_gram_product(self, view: View, vectors: Array, dtype: Float) -> Product | None:
         return _kernels().gram_product(view, vectors, dtype) if view.matrix.size > SMALL else None
+
+    def fused_raw_projection(self, view: View, vectors: Array, dtype: Float) -> Product | None:
+        if view.matrix.size <= SMALL:
+            return None
+        return _kernels("lines").projection(view, vectors, dtype)
+
+    def fused_raw_product(
+        self, view: View, vectors: Array, weights: Floats, dtype: Float
+    ) -> Product | None:
+        if view.matrix.size <= SMALL:
+            return None
+        return _kernels("lines").gram_product(view, vectors, weights, dtype)
 
     def reader(self, view: View, dtype: Float) -> Reader:
         if view.matrix.size > SMALL:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpupca_kernels import centre, gram, target, thin
+from gpupca_kernels import centre, gram, moments, target, thin
 
 from ..accuracy import Float, Precision
 from ..sources.matrix import Array, spans
@@ -33,11 +33,13 @@ def cheap_precision(columns: int) -> Precision | None:
 
 
 def fused(tile: Tile) -> Job | None:
+    if tile.gram is None:
+        return _measure(tile)
     if tile.precision == "int16":
         return _run_tile(tile, tile.view.matrix.result_dtype)
     whole = tile.left == tile.right == slice(0, tile.view.shape[1])
     narrow = tile.precision == "float64" and whole and tile.left.stop <= BEATS_FLOAT64_BLAS
-    return _run_tile(tile, np.float64) if narrow or tile.gram is None else None
+    return _run_tile(tile, np.float64) if narrow else None
 
 
 def projection(view: View, vectors: Array, dtype: Float) -> Product | None:
@@ -131,6 +133,18 @@ def _calls(view: View, rows: slice, width: int) -> Iterator[slice]:
     return spans(rows.start, rows.stop, max(1, entries // (width * ROW_UNIT)) * ROW_UNIT)
 
 
+def _measure(tile: Tile) -> Job:
+    describe, columns, found = _describer(tile.view, np.float64), tile.left, tile.moments
+    width = columns.stop - columns.start
+    totals = centre.buffer(3, width, np.float64)
+    for rows in _calls(tile.view, tile.rows, width):
+        totals.fill(0)
+        moments.add_moments(describe(rows, columns), rows.stop - rows.start, width, totals)
+        for whole, part in zip((found.sums, found.squares, found.stirs), totals, strict=True):
+            whole[columns] += part[:width]
+        yield
+
+
 def _run_tile(tile: Tile, dtype: Float) -> Job:
     view, packs = tile.view, tile.precision == "int16"
     describe = _describer(view, dtype)
@@ -145,17 +159,15 @@ def _run_tile(tile: Tile, dtype: Float) -> Job:
         x, count = describe(rows, tile.left), rows.stop - rows.start
         if packs:
             y = x if diagonal else describe(rows, tile.right)
-            gram.add_int16_gram(x, y, rows.start, count, left, right, tile.gram)
+            gram.add_int16_gram(x, y, view.first_row + rows.start, count, left, right, tile.gram)
         else:
-            gram.add_float64_moments(
-                x, count, left, np.empty((0, 0)) if tile.gram is None else tile.gram
-            )
+            gram.add_float64_gram(x, count, left, tile.gram)
         yield
     if diagonal:
-        totals, moments = left.totals[:, : left.width], tile.moments
-        moments.sums[tile.left] = totals[gram.SUMS]
-        moments.squares[tile.left] = totals[gram.SQUARES]
-        moments.stirs[tile.left] = totals[gram.PEAKS]
+        totals, found = left.totals[:, : left.width], tile.moments
+        found.sums[tile.left] = totals[gram.SUMS]
+        found.squares[tile.left] = totals[gram.SQUARES]
+        found.stirs[tile.left] = totals[gram.PEAKS]
         # Rounding up or down by at most a step has a deviation of at most half of one.
-        moments.noise[tile.left] = totals[gram.STEP_SQUARES] / 4
-        moments.spread[tile.left] = totals[gram.LARGEST_STEP] / 2
+        found.noise[tile.left] = totals[gram.STEP_SQUARES] / 4
+        found.spread[tile.left] = totals[gram.LARGEST_STEP] / 2

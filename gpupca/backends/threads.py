@@ -6,21 +6,23 @@ Numba's own thread pool is not used: on its default layer, two callers at once a
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ..sources.matrix import Array, spans
 from .base import Job
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def _start_afresh() -> None:
-    global _turn
+    global _turn, _charge
     # BLAS thread counts can be process-wide, so callers take turns to change and restore them.
-    _turn = threading.RLock()
+    _turn, _charge = threading.RLock(), threading.local()
     _pool.cache_clear()
 
 
@@ -34,19 +36,58 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-_turn = threading.RLock()
+_turn, _charge = threading.RLock(), threading.local()
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
     os.register_at_fork(after_in_child=_start_afresh)
 
 
 def allowed() -> int:
     """The least of the usable cores, BLAS's thread count and the usual environment limits."""
+    if is_in_charge():
+        return _charge.threads
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings = (os.environ.get(name, "") for name in _LIMITS)
     limits = [cores, *(int(text) for text in settings if text.isdigit())]
     with _turn:
         limits += [library.num_threads for library in _blas().lib_controllers]
     return min((limit for limit in limits if limit), default=1)
+
+
+@contextmanager
+def in_charge() -> Iterator[None]:
+    """Keep BLAS's own threads asleep, and share out products among ours instead.
+
+    Once woken they spin for a tenth of a second, which would halve the speed of the next pass.
+    """
+    with _turn:
+        outer, _charge.threads = getattr(_charge, "threads", 0), allowed()
+        try:
+            with _blas().limit(limits=1):
+                yield
+        finally:
+            _charge.threads = outer
+
+
+def is_in_charge() -> bool:
+    return bool(getattr(_charge, "threads", 0))
+
+
+def multiply(a: Array, b: Array) -> Array:
+    """ab, shared out along the longer side of b."""
+    (depth, width), out = b.shape, np.empty((len(a), b.shape[1]), a.dtype)
+    count = max(1, min(allowed(), a.size * width // 2**22))
+    parts = list(spans(0, max(depth, width), -(-max(depth, width) // count)))
+    sums = np.empty((len(parts) * (depth > width), *out.shape), a.dtype)
+
+    def job(index: int, part: slice) -> Job:
+        if depth > width:
+            np.matmul(a[:, part], b[part], out=sums[index])
+        else:
+            np.matmul(a, b[:, part], out=out[:, part])
+        yield
+
+    run([job(*each) for each in enumerate(parts)])
+    return sums.sum(0) if depth > width else out
 
 
 def run(jobs: Sequence[Job]) -> None:

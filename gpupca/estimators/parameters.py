@@ -40,6 +40,8 @@ _RULES: dict[str, Rule] = {
     "whiten": _FLAG,
     "center": _FLAG,
     "scale": _FLAG,
+    "progress": _FLAG,
+    "batch_size": (lambda value: value is None or _is_count(value, 1), "None or at least 1"),
     "svd_solver": _one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
     "tol": (
         lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
@@ -69,7 +71,7 @@ _RULES: dict[str, Rule] = {
 def settings_of(estimator: Any) -> Settings:
     """Raises ValueError for the first parameter that is not valid."""
     for name, (holds, wanted) in _RULES.items():
-        value = getattr(estimator, name)
+        value = getattr(estimator, name, None)
         if not holds(value):
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
@@ -86,4 +88,5 @@ def settings_of(estimator: Any) -> Settings:
         n_oversamples=int(estimator.n_oversamples),
         seed=int.from_bytes(state.bytes(4)) if hasattr(state, "bytes") else int(state or 0),
         backend=estimator.backend,
+        progress=bool(estimator.progress),
     )

@@ -1,26 +1,29 @@
 """The PCA estimator."""
 
-import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
-from .. import backends
 from ..accuracy import Floats
-from ..fit import fit
 from ..model import Model
-from ..report import Summary
-from ..sources.inputs import as_host, as_matrix, as_weights
+from ..report import Report, Summary
+from ..rows import RowFunction, concatenated, shown
+from ..sources.inputs import as_host, naming
+from ..sources.kinds import as_source, each_batch, is_one_shot
 from ..sources.matrix import Array, Matrix
-from .parameters import settings_of
+from ..sources.weights import as_weights, require_usable
+from .columns import require_same_columns
+from .fitting import Fitting
+
+Check = Callable[[Any, Matrix], None]
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
     """Principal component analysis that checks its own accuracy, on a GPU or the CPU.
 
     Parameters
@@ -52,6 +55,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Divide each column by its standard deviation.
     backend : "auto", "cpu", "cuda" or "cuda:N", default="auto"
         Where to compute. "auto" keeps CuPy data on its GPU and moves other data when that pays.
+    progress : bool, default=False
+        Show a bar that counts the rows read.
 
     Attributes
     ----------
@@ -80,6 +85,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     array([[3.]])
     """
 
+    components_: Floats
+    explained_variance_: Floats
+    explained_variance_ratio_: Floats
+    singular_values_: Floats
+    mean_: Floats
+    scale_: Floats | None
+    noise_variance_: float
+    report_: Report
+    progress = False  # Pickles from version 0.1 lack it.
+
     def __init__(
         self,
         n_components: int | float | str | None = None,
@@ -95,6 +110,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         center: bool = True,
         scale: bool = False,
         backend: str = "auto",
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -108,73 +124,50 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.center = center
         self.scale = scale
         self.backend = backend
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to X, samples by features. A weight of 3 counts a row three times; y is ignored."""
-        settings, matrix = settings_of(self), as_matrix(X)
-        # Nothing is set on self until all has succeeded, so a failed call keeps the earlier fit.
-        named = BaseEstimator()
-        if matrix.names is not None:
-            validate_data(named, X, skip_check_array=True)
-        result = fit(matrix, as_weights(sample_weight, matrix.shape[0]), settings)
-        if result.missed is not None:
-            warnings.warn(
-                f"The variances have an estimated relative error of "
-                f"{result.report.error_estimate:.1e}, short of the target of {result.missed:.1e} "
-                f"({result.report.reason}). Raise tol, use float64, or keep fewer components.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        model = result.model
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(vars(named))
-        self.n_components_, self.n_features_in_ = model.axes.shape
-        self.n_samples_ = int(result.samples) if result.samples % 1 == 0 else result.samples
-        self.components_ = model.axes
-        self.explained_variance_ = model.variances
-        self.explained_variance_ratio_ = result.shares
-        self.singular_values_ = result.singular_values
-        self.mean_ = model.mean
-        self.scale_ = model.scale
-        self.noise_variance_ = model.noise
-        self.report_ = result.report
-        self._digits = model.digits
-        return self
+        self.progress = progress
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """The same as fit(X, y, sample_weight).transform(X)."""
+        if is_one_shot(X):
+            raise TypeError(
+                f"fit_transform reads X twice, but a {type(X).__name__} may not give the same rows "
+                "again. Pass a list of its batches, or call fit and then transform."
+            )
         return self.fit(X, y, sample_weight)._scores(X)
 
     def transform(self, X: Any) -> Array:
         """Scores, of shape (n_samples, n_components_): ((X − mean_) / scale_) @ components_.T."""
         return self._scores(X)
 
+    def transform_batches(self, X: Any) -> Iterator[Array]:
+        """The scores, a batch at a time as they are asked for."""
+        return self._each_batch(self._scorer(), X, partial(require_same_columns, self))
+
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have scores X, with whitening, scaling and centring undone."""
-        model, scores = self._model(), as_matrix(X)
-        if scores.shape[1] != len(model.axes):
-            raise ValueError(
-                f"X has {scores.shape[1]} columns, but inverse_transform takes scores, which have "
-                f"one for each of the {len(model.axes)} components. Pass what transform returned."
-            )
-        backend = backends.choose_for_rows(self.backend, scores.device)
-        return backend.perform(lambda: model.inverse_transform(backend, scores, self.whiten))
+        method = partial(self._model().inverse_transform, whiten=self.whiten)
+        return self._apply(
+            RowFunction(method, self.backend, self.n_features_in_), X, self._are_scores
+        )
 
     def reconstruction_error(self, X: Any) -> Array:
         """Each row's squared distance from inverse_transform(transform(row))."""
-        return self._apply(Model.reconstruction_error, X, self.whiten)
+        method = partial(self._model().reconstruction_error, whiten=self.whiten)
+        return self._apply(RowFunction(method, self.backend, None), X)
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under probabilistic PCA."""
-        return self._apply(Model.log_likelihood, X)
+        return self._apply(RowFunction(self._model().log_likelihood, self.backend, None), X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The rows' mean log-likelihood under probabilistic PCA; y is ignored."""
-        scores = as_host(self.score_samples(X)).astype(np.float64)
-        weights = as_weights(sample_weight, len(scores), relative=True)
+        scores = np.asarray(as_host(self.score_samples(X)), np.float64)
+        weights = as_weights(sample_weight, len(scores))
         if weights is None:
             return float(scores.mean())
-        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+        if not weights.any():
+            require_usable(0)
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0] / weights.max()))
 
     def get_covariance(self) -> Floats:
         """The model's covariance of the features, in their own units."""
@@ -213,25 +206,44 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self._digits,
         )
 
+    def _scorer(self) -> RowFunction:
+        model = self._model()
+        return RowFunction(
+            partial(model.transform, whiten=self.whiten), self.backend, len(model.axes)
+        )
+
     def _scores(self, X: Any) -> Array:
-        scores = self._apply(Model.transform, X, self.whiten)
+        scores = self._apply(self._scorer(), X)
         if type(scores) is np.ndarray:
             return scores
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
         wants_frame = (chosen or get_config()["transform_output"]) != "default"
-        return as_host(scores) if wants_frame else scores
+        return np.asarray(as_host(scores)) if wants_frame else scores
 
-    def _apply(self, method: Callable[..., Array], X: Any, *options: bool) -> Array:
-        model, matrix = self._model(), as_matrix(X)
-        self._require_same_features(X, matrix)
-        backend = backends.choose_for_rows(self.backend, matrix.device)
-        return backend.perform(lambda: method(model, backend, matrix, *options))
+    def _apply(self, function: RowFunction, X: Any, check: Check | None = None) -> Array:
+        check = check or partial(require_same_columns, self)
+        if is_one_shot(X):
+            return concatenated(self._each_batch(function, X, check))
+        check(X, source := as_source(X))
+        return function.whole(source, self.progress)
 
-    def _require_same_features(self, X: Any, matrix: Matrix) -> None:
-        if matrix.names is not None or "feature_names_in_" in vars(self):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        if matrix.shape[1] != self.n_features_in_:
+    def _each_batch(self, function: RowFunction, X: Any, check: Check) -> Iterator[Array]:
+        if not is_one_shot(X):
+            check(X, source := as_source(X))
+            return shown(function.each_run(source), self.progress, source.shape[0])
+
+        def results() -> Iterator[Array]:
+            for label, batch in each_batch(X):
+                with naming(label):
+                    check(batch, source := as_source(batch))
+                    yield from function.each_run(source)
+
+        return shown(results(), self.progress, None)
+
+    def _are_scores(self, X: Any, scores: Matrix) -> None:
+        if scores.shape[1] != len(self.components_):
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass the columns it was fitted on."
+                f"X has {scores.shape[1]} columns, but inverse_transform takes scores, which have "
+                f"one for each of the {len(self.components_)} components. Pass what transform "
+                "returned."
             )

@@ -1,7 +1,25 @@
 """Everything that reads the data: each function is one pass over a view, block by block."""
 
-from .factors import triangle, whole
-from .products import decompose, gram_product, project
-from .squares import column_moments, gram
+from .factors import sketch, triangle, whole
+from .fold import fold
+from .products import decompose, gram_product, score_squares, unexplained
+from .projection import project, scores
+from .sparse import adopted
+from .squares import column_moments, extents, gram
 
-__all__ = ["column_moments", "decompose", "gram", "gram_product", "project", "triangle", "whole"]
+__all__ = [
+    "adopted",
+    "column_moments",
+    "decompose",
+    "extents",
+    "fold",
+    "gram",
+    "gram_product",
+    "project",
+    "score_squares",
+    "scores",
+    "sketch",
+    "triangle",
+    "unexplained",
+    "whole",
+]

@@ -1,11 +1,14 @@
 """Passes that give a matrix F with FᵀF = AᵀA, without squaring the view A."""
 
+from typing import Any
+
 import numpy as np
 
 from ..backends.base import Backend, Job
 from ..sources.matrix import Array, spans
 from ..sources.view import View
 from .layout import matrices_allowed, split
+from .projection import scores
 
 
 def triangle(backend: Backend, view: View) -> Array:
@@ -27,7 +30,23 @@ def triangle(backend: Backend, view: View) -> Array:
             yield
 
     backend.run([job(index, group) for index, group in enumerate(groups)])
-    return factors[0] if len(factors) == 1 else xp.linalg.qr(xp.concatenate(factors), mode="r")
+    return factors[0] if len(factors) == 1 else joined_triangles(xp, *factors)
+
+
+def joined_triangles(xp: Any, *triangles: Array) -> Array:
+    return xp.linalg.qr(xp.concatenate(triangles), mode="r")
+
+
+def sketch(backend: Backend, view: View, vectors: Array) -> tuple[Array, Array]:
+    """R and QᵀA, where AVᵀ = QR. The second is such an F if V spans A's rows."""
+    Q, R = backend.xp.linalg.qr(scores(backend, view, vectors, np.float64).T)
+    return R, scores(backend, view.T, Q.T, np.float64)
+
+
+def joined_sketches(xp: Any, *sketches: tuple[Array, Array]) -> tuple[Array, Array]:
+    triangles, factors = map(xp.concatenate, zip(*sketches, strict=True))
+    Q, R = xp.linalg.qr(triangles)
+    return R, Q.T @ factors
 
 
 def whole(backend: Backend, view: View) -> Array:

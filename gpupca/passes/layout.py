@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..accuracy import SMALL
-from ..backends.base import ROW_UNIT, Backend
-from ..sources.matrix import spans
+from ..accuracy import SMALL, Float
+from ..backends.base import ROW_UNIT, Backend, Reader
+from ..sources.matrix import Array, spans
 from ..sources.view import View
 
 # The share of the data's size that all threads' blocks, or their Gram matrices, may take.
@@ -41,5 +41,22 @@ def block_budget(backend: Backend, view: View, workers: int) -> int:
     return block_rows(backend, view, workers, 1, np.uint8)
 
 
+def is_in_place(backend: Backend, view: View, dtype: Float) -> bool:
+    """Whether BLAS can multiply the caller's own memory in `dtype`, and should."""
+    matrix = view.matrix
+    plain = view.roots is None and matrix.dtype == dtype and matrix.fill is None
+    return plain and backend.multiplies_in_place(matrix) and not view.is_extreme
+
+
+def raw_reader(view: View) -> Reader:
+    """Reads the caller's own memory, neither centred nor scaled."""
+
+    def read(rows: slice, columns: slice) -> Array:
+        piece = view.matrix.piece(*view.locate(rows, columns))
+        return piece.T if view.transposed else piece
+
+    return read
+
+
 def _scratch_bytes(view: View) -> float:
-    return SCRATCH_SHARE * view.matrix.size * view.matrix.dtype.itemsize
+    return SCRATCH_SHARE * view.matrix.nbytes

@@ -1,20 +1,23 @@
 """Passes that multiply a view A by some vectors."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from operator import add
 
 import numpy as np
 
-from ..accuracy import SMALL, Float
-from ..backends.base import ROW_UNIT, Backend, Job, Reader
-from ..sources.matrix import EVERY, Array, spans
+from ..accuracy import Float, Floats
+from ..backends.base import Backend, Job, Product
+from ..sources.matrix import Array, spans
 from ..sources.view import View
-from .layout import block_rows, split
+from . import sparse
+from .layout import block_rows, is_in_place, raw_reader, split
+from .projection import project
 
-# cuBLAS may add term by term, and m equal float32 terms then err by m/8 of an eps. So scores take
-# in only so many columns at once, and products that will be checked in float64 so many rows.
-MOST_COLUMNS, MOST_ROWS = 2**12, 2**15
+# cuBLAS may add term by term, so float32 products, which are then checked in float64, take in only
+# so many rows at once.
+MOST_ROWS = 2**15
 
 
 def gram_product(
@@ -24,99 +27,73 @@ def gram_product(
 
     A `mild` view is exactly centred, by a mean small enough to be taken off the product instead.
     """
-    uniform = not view.transposed or (view.gain == view.gain[0]).all()
-    if not (mild and uniform and _in_place(backend, view, dtype)):
-        return _gram_product(backend, view, vectors, dtype, raw=False)
-    if view.transposed:  # Taking the mean off the samples takes it off their vectors.
-        gain, centres = float(view.gain[0]), bool(view.shift.any() or view.rest.any())
-        vectors = vectors - centres * vectors.mean(1)[:, None]
-        product = _gram_product(backend, view, vectors * gain, dtype, raw=True) * gain
-        return product - centres * product.mean(1)[:, None]
-    gain, mean = backend.upload(view.gain), backend.upload((view.shift + view.rest) * view.gain)
-    product = _gram_product(backend, view, vectors * gain, dtype, raw=True) * gain
-    return product - view.shape[0] * (vectors @ mean)[:, None] * mean
+    if view.is_sparse:
+        return sparse.gram_product(backend, view, vectors)
+    roots = view.roots
+    if (
+        mild and not view.is_extreme and (roots is None or roots.all())
+    ):  # A masked row may hold NaN.
+        product = _from_raw(backend, view, vectors, dtype)
+        if product is not None:
+            return product
+    job = backend.fused_gram_product(view, vectors, dtype)
+    return _add_up(backend, view, vectors, job or _by_blas(backend, view, vectors, dtype, None))
 
 
-def _gram_product(backend: Backend, view: View, vectors: Array, dtype: Float, raw: bool) -> Array:
-    xp, (rows, columns) = backend.xp, view.shape
-    workers = backend.workers(view.matrix)
-    length = block_rows(backend, view, workers, len(vectors) if raw else columns, dtype)
+def _from_raw(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array | None:
+    """None if the backend cannot multiply the stored data where it lies."""
+    ones, mean = np.broadcast_to(1.0, view.matrix.shape[0]), view.shift + view.rest
+    if view.transposed:
+        outer, weights = backend.upload(ones if view.roots is None else view.roots), view.gain**2
+    else:
+        outer, weights = backend.upload(view.gain), ones if view.roots is None else view.roots**2
+
+    def centred(vectors: Array) -> Array:
+        """Taking the mean off the samples takes their roots off their vectors."""
+        if not (view.transposed and mean.any()):
+            return vectors
+        return vectors - (vectors @ outer)[:, None] * (outer / (outer @ outer))
+
+    scaled = centred(vectors) * outer
+    job = backend.fused_raw_product(view, scaled, weights, dtype)
+    if job is None and not is_in_place(backend, view, dtype):
+        return None
+    job = job or _by_blas(backend, view, scaled, dtype, weights)
+    product = _add_up(backend, view, vectors, job) * outer
+    if view.transposed:
+        return centred(product)
+    mean = backend.upload(mean * view.gain)
+    weight = view.shape[0] if view.roots is None else float(weights.sum())
+    return product - weight * (vectors @ mean)[:, None] * mean
+
+
+def _by_blas(
+    backend: Backend, view: View, vectors: Array, dtype: Float, weights: Floats | None
+) -> Product:
+    """On centred blocks or, given the rows' `weights`, on the stored data."""
+    columns, workers = view.shape[1], backend.workers(view.matrix)
+    length = block_rows(backend, view, workers, columns if weights is None else len(vectors), dtype)
     length = min(length, MOST_ROWS) if dtype is np.float32 else length
-    thin = xp.ascontiguousarray(vectors.T, dtype=dtype)
+    thin = backend.xp.ascontiguousarray(vectors.T, dtype=dtype)
 
-    def by_blas(group: slice, total: Array) -> Job:
-        read = _raw_reader(view) if raw else backend.reader(view, dtype)
+    def job(group: slice, total: Array) -> Job:
+        read = backend.reader(view, dtype) if weights is None else raw_reader(view)
         for part in spans(group.start, group.stop, length):
             block = read(part, slice(0, columns))
-            total += backend.multiply(backend.multiply(block, thin).T, block)
+            scores = backend.multiply(block, thin)
+            if weights is not None and (view.transposed or view.roots is not None):
+                scores *= backend.upload(weights[part, None].astype(dtype))
+            total += backend.multiply(scores.T, block)
             yield
 
-    groups = split(rows, workers, length)
-    totals = [xp.zeros(vectors.shape) for _ in groups]
-    job = backend.fused_gram_product(view, vectors, dtype) or by_blas
+    return job
+
+
+def _add_up(backend: Backend, view: View, vectors: Array, job: Product) -> Array:
+    groups = split(view.shape[0], backend.workers(view.matrix))
+    totals = [backend.xp.zeros(vectors.shape) for _ in groups]
     backend.run(list(map(job, groups, totals)))
     return reduce(add, totals)
-
-
-def project(
-    backend: Backend,
-    view: View,
-    vectors: Array,
-    dtype: Float,
-    receive: Callable[[slice, Array], None],
-    out: Array | None = None,
-    *,
-    bias: Array | None = None,
-    mild: bool = False,
-) -> None:
-    """Hand `receive` each run of rows of AVᵀ + bias, for vectors in the rows of V.
-
-    The runs are written straight into `out`, if there is one. A `mild` view has a mean small enough
-    to be taken off the product instead.
-    """
-    xp, (rows, columns), count = backend.xp, view.shape, len(vectors)
-    vectors = vectors.astype(dtype, copy=False)
-    width = _strip_width(backend, view)
-    raw = mild and _in_place(backend, view, dtype)
-    if raw:
-        if (view.gain != 1).any():
-            vectors = vectors * backend.upload(view.gain.astype(dtype))
-        bias = backend.multiply(
-            backend.upload((-view.shift - view.rest).astype(dtype))[None], vectors.T
-        )
-        if view.matrix.size <= SMALL and width == columns:  # Quicker than laying out a pass.
-            scores = backend.multiply(view.matrix.piece(EVERY, EVERY), vectors.T, out)
-            scores += bias
-            receive(slice(0, rows), scores)
-            return
-    fused = backend.fused_projection(view, vectors, dtype)
-    workers = backend.workers(view.matrix)
-    held = max(1 if fused or raw else width, count if out is None else min(count, ROW_UNIT))
-    length = block_rows(backend, view, workers, held, dtype)
-    thin = vectors.T
-    # A column of ones adds the bias within the product, which pays where that widens the rows.
-    with_ones = bias is not None and not fused and width == columns < count // 2
-    if with_ones:
-        thin = xp.concatenate([thin, bias])
-
-    def job(group: slice) -> Job:
-        read = _raw_reader(view) if raw else backend.reader(view, dtype)
-        for part in spans(group.start, group.stop, length):
-            scores = xp.empty((part.stop - part.start, count), dtype) if out is None else out[part]
-            if fused:
-                yield from fused(part, scores)
-            elif with_ones:
-                block = [read(part, slice(0, columns)), xp.ones((len(scores), 1), dtype)]
-                backend.multiply(xp.concatenate(block, 1), thin, scores)
-            else:
-                for strip in spans(0, columns, width):
-                    backend.multiply(read(part, strip), thin[strip], scores, add=strip.start > 0)
-            if bias is not None and not with_ones:
-                scores += bias
-            receive(part, scores)
-            yield
-
-    backend.run([job(group) for group in split(rows, workers, min(length, ROW_UNIT))])
 
 
 def decompose(
@@ -139,25 +116,19 @@ def decompose(
     backend.run([job(group) for group in split(rows, workers, length)])
 
 
-def _strip_width(backend: Backend, view: View) -> int:
-    columns = view.shape[1]
-    if backend.has_long_sums:
-        return min(columns, MOST_COLUMNS)
-    fits = columns < backend.widest_strip or view.matrix.size <= SMALL
-    return columns if fits else backend.widest_strip // 2
+def unexplained(backend: Backend, view: View, axes: Array) -> float:
+    """The sum of squares outside orthonormal `axes`."""
+    parts: list[Array] = []
+    decompose(backend, view, axes, lambda _, __, miss: parts.append(_squares(backend, miss)))
+    return math.fsum(parts)
 
 
-def _in_place(backend: Backend, view: View, dtype: Float) -> bool:
-    matrix = view.matrix
-    plain = view.roots is None and matrix.dtype == dtype
-    return plain and backend.multiplies_in_place(matrix) and not view.is_extreme
+def score_squares(backend: Backend, view: View, vectors: Array) -> float:
+    """‖AVᵀ‖², in float64."""
+    parts: list[Array] = []
+    project(backend, view, vectors, np.float64, lambda _, run: parts.append(_squares(backend, run)))
+    return math.fsum(parts)
 
 
-def _raw_reader(view: View) -> Reader:
-    """Reads the caller's own memory, neither centred nor scaled."""
-
-    def read(rows: slice, columns: slice) -> Array:
-        piece = view.matrix.piece(*view.locate(rows, columns))
-        return piece.T if view.transposed else piece
-
-    return read
+def _squares(backend: Backend, block: Array) -> Array:
+    return backend.xp.einsum("ij,ij->", block, block)

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
-from ..accuracy import Precision
+from ..accuracy import Floats, Precision
 from ..backends.base import ROW_UNIT, TILE_UNIT, Backend, Job, Moments, Tile
 from ..sources.matrix import Array, spans
+from ..sources.sparse import Sparse
 from ..sources.view import View
+from . import sparse
 from .layout import block_budget, block_rows, matrices_allowed, split
 
 # Tensor cores' sums have no known error, so it is measured along this many random vectors.
@@ -19,9 +22,11 @@ PROBES = 8
 
 def column_moments(backend: Backend, view: View) -> Moments:
     """Column sums and sums of squares, in float64."""
+    if view.is_sparse:
+        return sparse.column_moments(backend, view)
     rows, columns = view.shape
     workers = backend.workers(view.matrix)
-    width = backend.block_bytes // (4 * min(rows, 2 * ROW_UNIT))
+    width = backend.block_bytes // (min(rows, 2 * ROW_UNIT) // 2 + 1)
     strips = list(spans(0, columns, max(TILE_UNIT, width)))
     groups = split(rows, -(-workers // len(strips)))
     parts, budget = [Moments.zeros(columns) for _ in groups], block_budget(backend, view, workers)
@@ -34,8 +39,26 @@ def column_moments(backend: Backend, view: View) -> Moments:
     return reduce(add, parts)
 
 
+def extents(backend: Backend, view: View) -> Floats:
+    """On the host, each column's largest size before its gain."""
+    matrix, (samples, features) = view.matrix, view.shape
+    if isinstance(matrix, Sparse) and not view.shift.any():
+        return matrix.extents(view.roots)
+    largest = np.zeros(features)
+    for rows in spans(0, samples, max(1, 2**20 // features)):
+        sizes = np.abs(matrix.host_piece(rows).astype(np.float64) - view.shift)
+        if view.roots is not None:
+            sizes = np.where(view.roots[rows, None] > 0, sizes * view.roots[rows, None], 0)
+        largest = np.maximum(largest, sizes.max(0))
+    return largest
+
+
 def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Moments]:
     """The upper triangle of AᵀA in float64, from products in `precision`, and A's moments."""
+    if view.is_sparse:
+        if precision == "float64" and backend.costs(view.matrix).squares_sparse(view.matrix.fill):
+            return sparse.gram(backend, view)
+        view = replace(view, matrix=sparse.adopted(backend, view))
     rows, columns = view.shape
     workers = backend.workers(view.matrix)
     groups = split(rows, matrices_allowed(view, workers))
@@ -46,7 +69,8 @@ def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Mom
     side = -(-columns // TILE_UNIT) * TILE_UNIT
     # The spare entries keep rows from lying a power of two apart, in the same cache sets.
     grams = [backend.xp.zeros((side, side + 8)) for _ in groups]
-    parts = [Moments.zeros(columns, PROBES * (precision == "float16")) for _ in groups]
+    probes = PROBES * (precision == "float16")
+    parts = [Moments.zeros(columns, probes, backend.sum_depth) for _ in groups]
     budget = block_budget(backend, view, workers)
     tiles = [
         Tile(view, precision, group, left, right, matrix, part, budget)
@@ -97,7 +121,8 @@ def _jittered_product(tile: Tile) -> Callable[[Array, Array], Array]:
 
     Repeated values would otherwise round the same way in every block and column.
     """
-    random = np.random.default_rng([tile.rows.start, tile.left.start, tile.right.start])
+    first_row = tile.view.first_row + tile.rows.start
+    random = np.random.default_rng([first_row, tile.left.start, tile.right.start])
 
     def jitter(block: Array) -> tuple[Array, Array]:
         scales = 1 + random.random(block.shape[1], np.float32)

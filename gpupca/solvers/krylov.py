@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..accuracy import EPS, Floats, Spectrum, Tolerance
+from ..accuracy import Floats, Spectrum, Tolerance
 from ..backends.base import Backend
 from ..sources.matrix import Array
+from .basis import Basis
 
 # The solver aims this far inside the tolerance, leaving the rest for the operator's own error.
 HEADROOM = 3
@@ -33,17 +34,19 @@ class Search:
     """What to look for and for how long."""
 
     count: int
-    """Eigenpairs that must converge."""
+    """Eigenpairs that must converge, or the most that may be needed to make `enough`."""
     extra: int
     """Further pairs to return, converged or not."""
     block: int
     budget: int
     """Vectors that may be multiplied."""
     seed: int = 0
+    enough: float | None = None
+    """If given, the fewest pairs whose values add up to more than this must converge."""
 
-    @property
-    def largest_basis(self) -> int:
-        return 4 * (self.count + self.extra) + 16 * self.block
+    def basis_for(self, count: int) -> int:
+        """The most vectors to hold while looking for so many pairs."""
+        return 4 * (count + self.extra) + 16 * self.block
 
 
 def krylov(
@@ -57,88 +60,64 @@ def krylov(
 
     It ends once they are accurate, or once the products' rounding keeps them from improving.
     """
-    xp, size, count = backend.xp, operator.size, search.count
-    wanted = min(count + search.extra, size)
-    block = min(search.block, size)
-    is_random = start is None
+    size, block, is_random = operator.size, min(search.block, operator.size), start is None
     if start is None:
         start = np.random.default_rng(search.seed).standard_normal((block, size))
-    limit = search.largest_basis if search.largest_basis + wanted + block < size else size
-    Q, W, H = xp.empty((limit, size)), xp.empty((limit, size)), xp.empty((limit, limit))
-    new, used, spent, checked, unsettled = backend.upload(start), 0, 0, 0, count
+    count = search.count if search.enough is None else min(len(start), search.count)
+
+    def room() -> int:
+        most = search.basis_for(count)
+        return most if most + count + search.extra + block < size else size
+
+    basis = Basis(backend, backend.upload(start), room())
+    checked, unsettled, short = 0, count, False
     while True:
-        new = _orthonormal(backend, new[: limit - used], Q[:used], spent)
-        old, used, spent = used, used + len(new), spent + len(new)
-        Q[old:used], W[old:used] = new, operator.apply(new)
-        H[old:used, :used] = W[old:used] @ Q[:used].T
-        H[:old, old:used] = W[:old] @ new.T
-        new = W[old:used] - H[old:used, :used] @ Q[:used]
-        full = used == limit or (limit < size and used + len(new) > limit)
+        basis.extend(operator.apply)
+        used, spent, full = basis.used, basis.spent, basis.is_full
         last = used == size or spent >= search.budget
         # A check costs as much as this many vectors, and a pair needs over two to converge.
-        price = used * (8 * used**2 + 4 * wanted * size) / (operator.cost + 5 * size * used)
+        price = 8 * used**3 / (operator.cost + 4 * size * used)
         due = spent - checked >= np.clip(2.5 * unsettled, price / 4, 8 * price)
         due &= not backend.asynchronous or spent - checked >= QUEUED_STEPS * block
-        due |= not is_random and old == 0  # A given start may be the answer already.
-        if used < wanted or not (full or last or due):
+        due |= not is_random and spent == len(start)  # A given start may be the answer already.
+        if not full and (used < min(count + search.extra, size) or not (last or due)):
             continue
-        checked, keep = spent, min(used, wanted + block * full)
-        ritz = _Ritz(backend, Q[:used], W[:used], H[:used, :used], keep)
+        if search.enough is not None:
+            needed, short = _needed(basis.best(used).values, search.enough)
+            last |= short and needed > search.count and spent >= LEAST_STEPS * block
+            count, short = min(needed, search.count), short or needed > search.count
+        checked, wanted = spent, min(count + search.extra, size)
+        ritz = basis.best(min(used, wanted + block * full))
         settled = tolerance.met_by(ritz.values, HEADROOM * ritz.errors, HEADROOM * ritz.residuals)
         unsettled = count - int((settled | ritz.stalled)[:count].sum())
         # A small residual shows only that some eigenvalue is near. Where the spectrum is flat, a
         # larger one needs a few steps to stand out from a random start.
         flat = ritz.values[-1] > ritz.values[:count][-1] / 2
         early = is_random and flat and spent < count + LEAST_STEPS * block
-        done = used == size or not (unsettled or early)
-        if done or last:
+        done = not short and (used == size or not (unsettled or early or used < wanted))
+        if done or last or (not unsettled and short and count == search.count):
             break
-        if full:
-            new = _orthonormal(backend, new, Q[:used], spent)
-            used = len(ritz.values)
-            Q[:used], W[:used] = ritz.vectors, ritz.images
-            H[:used, :used] = W[:used] @ Q[:used].T
-    vectors = backend.download(ritz.vectors)
-    spectrum = Spectrum(ritz.values, vectors, ritz.errors, ritz.residuals).head(wanted)
+        if full and room() >= min(size, used + 2 * len(basis.outside)):
+            basis.enlarge(room())
+        elif full:
+            basis.restart(ritz)
+    spectrum = basis.spectrum(ritz).head(wanted)
     if done and used < size and _may_hide_copies(spectrum.head(count), len(start), tolerance):
         return krylov(backend, operator, replace(search, block=wanted), tolerance)
     return spectrum, done
 
 
-class _Ritz:
-    """The best eigenpairs in the span of Q, given W = QS and H = WQᵀ."""
+def _needed(values: Floats, enough: float) -> tuple[int, bool]:
+    """How many eigenvalues add up to more than `enough`, and whether these fall short of it.
 
-    def __init__(self, backend: Backend, Q: Array, W: Array, H: Array, count: int) -> None:
-        xp = backend.xp
-        values, Y = backend.eigh((H + H.T) / 2, count)
-        self.vectors, self.images = Y @ Q, Y @ W
-        misses = xp.linalg.norm(self.images - values[:, None] * self.vectors, axis=1)
-        # Exact products would make H symmetric, so its asymmetry measures their rounding.
-        skew = xp.linalg.norm(Y @ (H - H.T), axis=1)
-        self.values, misses, skew = backend.download(xp.stack([values, misses, skew]))
-        skew += 2 * EPS * self.values[0]
-        noise = skew * np.sqrt(Q.shape[1] / len(Q))
-        self.residuals = misses + noise
-        self.stalled = misses <= 2 * noise
-        # An eigenvalue clear of its neighbours errs by only residual² / gap (Kato and Temple).
-        steps = -np.diff(self.values) - self.residuals[1:] - self.residuals[:-1]
-        gaps = np.minimum(np.append(np.inf, steps), np.append(steps, 0))
-        self.errors = self.residuals**2 / np.maximum(gaps, self.residuals) + skew
-
-
-def _orthonormal(backend: Backend, new: Array, basis: Array, step: int) -> Array:
-    """Orthonormal rows that span `new`, which is about clear of `basis`, or random ones for it."""
-    new = backend.orthonormalise(new)
-    if not backend.asynchronous:
-        overlap = new @ basis.T
-        if (overlap**2).sum() < 1e-16:  # Removing so little leaves the rows orthonormal.
-            return new - overlap @ basis
-    # Some rows may have had nothing left but rounding, so give them a trace of something new.
-    noise = backend.xp.sin(backend.xp.arange(step, step + new.size, dtype=np.float64) ** 2)
-    new += 1e-13 / math.sqrt(new.shape[1]) * noise.reshape(new.shape)
-    for _ in range(2):
-        new = backend.orthonormalise(new - (new @ basis.T) @ basis)
-    return new
+    Ritz values are too low, so they give too many, and if they fall short too few: the first third
+    are about right, and none of the others can exceed those.
+    """
+    sums, known = values.cumsum(), max(1, len(values) // 3)
+    if sums.max() > enough:
+        return int((sums > enough).argmax()) + 1, False
+    missing = (enough - sums[known - 1]) / max(values[known - 1], 1e-12 * enough)
+    return known + math.ceil(missing), True
 
 
 def _may_hide_copies(spectrum: Spectrum, block: int, tolerance: Tolerance) -> bool:

@@ -1,29 +1,35 @@
-"""Check what a caller passes, and wrap it without copying."""
+"""Check an array or table that is in memory, and wrap it without copying."""
 
 import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy.sparse
 
-from ..accuracy import SMALL, Floats
-from .matrix import Array, Matrix, name_column, reject_missing
+from ..accuracy import SMALL
+from .matrix import Array, Matrix, name_column, reject_missing, wrap
+from .sparse import Sparse
 
 
 def as_matrix(X: Any) -> Matrix:
-    """Wrap an array, nested list, DataFrame or SciPy sparse matrix."""
+    """Wrap an array, nested list, DataFrame or sparse matrix."""
     if type(X) is np.ndarray:
         return _from_array(X)
-    if _is_a(X, "cupy", "ndarray"):
-        return _from_cupy(X)
-    if sparse.issparse(X):
-        return _from_sparse(X)
-    if _is_a(X, "pandas", "DataFrame"):
+    if is_a(X, "cupy", "ndarray"):
+        require_table(X.shape)
+        require_real(X.dtype, "X")
+        return wrap(X, X.device.id)
+    if is_sparse(X):
+        require_table(X.shape)
+        require_real(X.dtype, "X")
+        return Sparse.of(X.to_scipy_sparse() if is_a(X, "sparse", "SparseArray") else X)
+    if is_a(X, "pandas", "DataFrame"):
         return _from_pandas(X)
-    if _is_a(X, "polars", "DataFrame"):
-        _require_table(X.shape)
+    if is_a(X, "polars", "DataFrame"):
+        require_table(X.shape)
         return _from_columns([column.to_numpy() for column in X], X.columns)
     if np.ma.is_masked(X) and X.ndim == 2:
         row, column = divmod(int(X.mask.argmax()), X.shape[1])
@@ -31,48 +37,30 @@ def as_matrix(X: Any) -> Matrix:
     return _from_array(_as_array(X))
 
 
-def as_weights(sample_weight: Any, rows: int, relative: bool = False) -> Floats | None:
-    """A finite, non-negative float64 for each row. Unless `relative`, they add up to over 1."""
-    if sample_weight is None:
-        return None
-    try:
-        given = np.ma.asarray(as_host(sample_weight))
-        _require_real(given.dtype, "it")
-        weights = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold one number for each row: {error}") from None
-    if weights.ndim == 0:
-        weights = np.full(rows, weights)
-    if weights.shape != (rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {rows} rows. "
-            "Pass one weight for each row."
-        )
-    bad = ~((weights >= 0) & (weights < np.inf))
-    if bad.any():
-        raise ValueError(
-            f"sample_weight is {weights[bad.argmax()]} at row {bad.argmax()}. Weights count "
-            "repetitions, so each must be finite and not negative; use 0 to leave a row out."
-        )
-    if relative and weights.any():
-        return weights / weights.max()
-    with np.errstate(over="ignore"):
-        total = weights.sum()
-    if not 1 + 1e-9 < total < 1e100:  # Shares that add up to 1 may miss it by rounding.
-        raise ValueError(
-            f"sample_weight adds up to {total:g}, but weights count repetitions, so they must add "
-            "up to more than 1 (and below 1e100), and cannot all be zero. Rescale them, for "
-            "example to add up to the number of rows."
-        )
-    return weights
-
-
 def as_host(value: Any) -> Any:
     """A CuPy array as NumPy's, and anything else as it is."""
-    return value.get() if _is_a(value, "cupy", "ndarray") else value
+    return value.get() if is_a(value, "cupy", "ndarray") else value
 
 
-def _is_a(value: Any, module: str, name: str) -> bool:
+def is_sparse(X: Any) -> bool:
+    """Whether X is SciPy's, CuPy's or PyData's sparse array."""
+    on_card = sys.modules.get("cupyx.scipy.sparse")
+    if scipy.sparse.issparse(X) or (on_card is not None and on_card.issparse(X)):
+        return True
+    return is_a(X, "sparse", "SparseArray")
+
+
+@contextmanager
+def naming(label: str) -> Iterator[None]:
+    """Say in any complaint about data which batch or file it is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In {label}: {error}") from error.__cause__
+
+
+def is_a(value: Any, module: str, name: str) -> bool:
     """isinstance for an optional library, which cannot have made `value` unless it is imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
@@ -95,34 +83,12 @@ def _as_array(X: Any) -> Array:
 
 
 def _from_array(array: Array, names: Sequence[object] | None = None) -> Matrix:
-    _require_table(array.shape)
-    numbers = _as_numbers(array, 0, names)
-    return Matrix(
-        array.shape, numbers.dtype, lambda rows, columns: numbers[rows, columns], names=names
-    )
-
-
-def _from_cupy(X: Any) -> Matrix:
-    _require_table(X.shape)
-    _require_real(X.dtype, "X")
-
-    def piece(rows: Any, columns: slice) -> Array:
-        with X.device:
-            return X[rows, columns]
-
-    return Matrix(X.shape, X.dtype, piece, device=X.device.id)
-
-
-def _from_sparse(X: Any) -> Matrix:
-    _require_table(X.shape)
-    _require_real(X.dtype, "X")
-    # Tall data is read a few rows at a time, and wide data a few columns at a time.
-    X = X.tocsr() if X.shape[0] >= X.shape[1] else X.tocsc()
-    return Matrix(X.shape, X.dtype, lambda rows, columns: X[rows, columns].toarray(), copies=True)
+    require_table(array.shape)
+    return wrap(_as_numbers(array, 0, names), None, names)
 
 
 def _from_pandas(frame: Any) -> Matrix:
-    _require_table(frame.shape)
+    require_table(frame.shape)
     names, dtypes = frame.columns.tolist(), set(frame.dtypes)
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         top = frame.iloc[:1]
@@ -152,7 +118,7 @@ def _from_columns(columns: list[Array], names: Sequence[object]) -> Matrix:
     return Matrix((len(columns[0]), len(columns)), dtype, piece, copies=True, names=names)
 
 
-def _require_table(shape: tuple[int, ...]) -> None:
+def require_table(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         advice = (
             "X.reshape(len(X), -1) makes each X[i] a sample, and X.reshape(-1, X.shape[-1]) makes "
@@ -171,7 +137,7 @@ def _require_table(shape: tuple[int, ...]) -> None:
         )
 
 
-def _require_real(dtype: np.dtype, what: str) -> None:
+def require_real(dtype: np.dtype, what: str) -> None:
     if dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported, and {what} is {dtype}. Pass the magnitudes, or the real "
@@ -186,7 +152,7 @@ def _require_real(dtype: np.dtype, what: str) -> None:
 def _as_numbers(array: Array, first_column: int, names: Sequence[object] | None) -> Array:
     if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16":
         return array
-    _require_real(array.dtype, "X" if names is None else name_column(first_column, names))
+    require_real(array.dtype, "X" if names is None else name_column(first_column, names))
     try:
         return array.astype(np.float64)
     except (OverflowError, TypeError, ValueError):

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..accuracy import Float, Floats
-from .matrix import Matrix, spans
+from ..accuracy import SMALL, Float, Floats
+from .matrix import Matrix
+from .sparse import Sparse
 
 
 @dataclass(slots=True)
@@ -23,6 +24,10 @@ class View:
     roots: Floats | None = None
     """The square root of each sample's weight."""
     transposed: bool = False
+    origin: Floats | None = None
+    """What was taken off the caller's data to make the matrix."""
+    first_row: int = 0
+    """Where it starts in the whole data, so that no two parts are rounded alike."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,6 +42,11 @@ class View:
     def is_extreme(self) -> bool:
         """Whether some column's size is near the ends of float32's range."""
         return not (self.gain.min() > 1e-12 and self.gain.max() < 1e12)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether to centre implicitly. Small data is quicker made dense."""
+        return self.matrix.fill is not None and self.matrix.size > SMALL
 
     def locate(self, rows: slice, columns: slice) -> tuple[slice, slice]:
         """The samples and features under some rows and columns."""
@@ -54,36 +64,25 @@ def rough_view(matrix: Matrix, weights: Floats | None, center: bool) -> View:
     """Each column about centred and about unit size, judging by a few rows.
 
     This only keeps the first pass clear of cancellation and overflow; that pass reads every row.
+    Sparse columns stay as they are, unless they are far from zero.
     """
-    samples, features = matrix.shape
-    count = min(samples, 256, max(4, 2**18 // features))
-    places = (np.arange(count) + 0.5) / count
-    if weights is None:
-        rows = (places * samples).astype(np.intp)
-    else:
-        cumulative = weights.cumsum()
-        rows = cumulative.searchsorted(places * cumulative[-1])
-    sample = matrix.host_piece(rows).astype(np.float64)
+    features, sample = matrix.shape[1], matrix.sample(weights)
+    origin = sample.origin() if center else None
+    if origin is not None:
+        matrix, sample = matrix.less(origin), sample.less(origin)
     shift = np.zeros(features)
-    if center:  # Averaging differences gives a constant column exactly its value.
-        shift = sample[0] + (sample - sample[0]).sum(0) / count
-        shift = shift.astype(matrix.result_dtype).astype(np.float64)
+    if isinstance(sample, Sparse) and matrix.size > SMALL:
+        sizes = sample.extents(None)
+    else:
+        rows = sample.host_piece(slice(None)).astype(np.float64)
+        if center:  # Averaging differences gives a constant column exactly its value.
+            shift = rows[0] + (rows - rows[0]).sum(0) / len(rows)
+            shift = shift.astype(matrix.result_dtype).astype(np.float64)
+        sizes = np.abs(rows - shift).max(0)
     roots = None if weights is None else np.sqrt(weights / weights.max())
-    return View(matrix, shift, np.zeros(features), _gains(np.abs(sample - shift).max(0)), roots)
+    return View(matrix, shift, np.zeros(features), gains_for(sizes), roots, origin=origin)
 
 
-def surveyed(view: View) -> View:
-    """A rough view with its columns' sizes judged by every row, for when a few rows misled."""
-    samples, features = view.shape
-    extents = np.zeros(features)
-    for rows in spans(0, samples, max(1, 2**20 // features)):
-        sizes = np.abs(view.matrix.host_piece(rows).astype(np.float64) - view.shift)
-        if view.roots is not None:
-            sizes = np.where(view.roots[rows, None] > 0, sizes * view.roots[rows, None], 0)
-        extents = np.maximum(extents, sizes.max(0))
-    return replace(view, gain=_gains(extents))
-
-
-def _gains(extents: Floats) -> Floats:
+def gains_for(extents: Floats) -> Floats:
     """Powers of two, which scale without rounding."""
     return np.ldexp(1.0, -np.maximum(np.frexp(extents)[1], -1000))

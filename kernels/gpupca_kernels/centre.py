@@ -63,12 +63,17 @@ def describe(
     """Describe samples-by-features `x`, or its transpose."""
     by_sample = lies_by_sample(x)
     line_stride, step = x.strides if by_sample else x.strides[::-1]
+    layout = line_stride // x.itemsize, step // x.itemsize, by_sample, by_sample != transposed
+    return Stored(origin_of(x), *layout, shift, gain, offset, roots)
+
+
+def origin_of(x: Array) -> Array:
+    """A matrix's first entry, from which kernels find the rest."""
     origin = x[0, :1]
     if x.dtype.name in ("float16", "bfloat16", "bool"):
         origin = origin.view([(x.dtype.name, f"u{x.itemsize}")])
     origin.flags.writeable = False  # One compiled form serves writable and read-only data.
-    strides = line_stride // x.itemsize, step // x.itemsize
-    return Stored(origin, *strides, by_sample, by_sample != transposed, shift, gain, offset, roots)
+    return origin
 
 
 def buffer(rows: int, columns: int, dtype: np.dtype | type) -> Array:
@@ -105,6 +110,19 @@ def _centred(x: Stored, v: Any, line: int, at: int, dtype: Any) -> Any:
     return weigh(v, load(x.roots, at, dtype)) if x.roots.size else v
 
 
+@inlined
+def read_vector(x: Stored, line: int, at: int, count: int, dtype: Any) -> Any:
+    """A line's entries from `at` on, and zeros if only `count` are left."""
+    start = line * x.line_stride + at * x.step
+    if x.step == 1 and count >= lanes_of(dtype):
+        return _centred(x, load(x.origin, start, dtype), line, at, dtype)
+    if x.step == 1:
+        v = load_first(x.origin, start, count, dtype)
+    else:
+        v = gather(x.origin, start, x.step, count, dtype)
+    return keep(_centred(x, v, line, at, dtype), count)
+
+
 @kernel
 def read_lines(x: Stored, line: int, lines: int, first: int, count: int, out: Array) -> None:
     """Put `count` entries from `first` of each line in a row of `out`, then zeros to a vector."""
@@ -126,12 +144,7 @@ def read_lines(x: Stored, line: int, lines: int, first: int, count: int, out: Ar
             store(out, i * pitch + j, _centred(x, v, line + i, first + j, dtype))
     for j in range(whole, count, lanes):
         for i in range(lines):
-            start = corner + i * x.line_stride + j * x.step
-            if x.step == 1:
-                v = load_first(x.origin, start, count - j, dtype)
-            else:
-                v = gather(x.origin, start, x.step, count - j, dtype)
-            store(out, i * pitch + j, keep(_centred(x, v, line + i, first + j, dtype), count - j))
+            store(out, i * pitch + j, read_vector(x, line + i, first + j, count - j, dtype))
 
 
 @kernel

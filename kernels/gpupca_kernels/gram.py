@@ -96,16 +96,16 @@ def _measure(x: Stored, row: int, rows: int, strip: Strip, column: int, count: i
 
 
 @inlined
-def _scramble(block: int, column: int) -> int:
+def _scramble(row: int, column: int) -> int:
     """A place in the dither that depends only on where in the matrix we are."""
-    bits = np.uint64(block) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(column)
+    bits = np.uint64(row) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(column)
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     return int(bits >> np.uint64(40)) % DITHER_PERIOD
 
 
 @kernel
-def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> None:
+def _pack(x: Stored, row: int, rows: int, place: int, strip: Strip) -> None:
     """Round a block to int16, as panels of `LANES` columns that interleave pairs of rows.
 
     Each entry rounds up with probability equal to its fraction. Errors are then unbiased and
@@ -127,7 +127,7 @@ def _pack(x: Stored, row: int, rows: int, block_number: int, strip: Strip) -> No
             totals[STEP_SQUARES, column + j] += rows * step * step
             totals[LARGEST_STEP, column + j] = max(totals[LARGEST_STEP, column + j], step)
         gains = load(measures, 0, np.float32)
-        start = _scramble(block_number, strip.first + column)
+        start = _scramble(place, strip.first + column)
         for i in range(0, rows, 2):
             # A single tile of products is too brief to fetch all of the next block.
             if strip.width <= LANES and x.lines_are_rows:
@@ -168,13 +168,13 @@ def add_int16_gram(
 ) -> None:
     """Add xᵀy to the strips' tile of `out`; of a tile on the diagonal, the upper triangle.
 
-    `first_row` is where these `count` rows start in the whole matrix, on a block's boundary.
+    `first_row` is where these `count` rows start in the whole data.
     """
     for row in range(0, count, BLOCK_ROWS):
-        rows, number = min(BLOCK_ROWS, count - row), (first_row + row) // BLOCK_ROWS
-        _pack(x, row, rows, number, left)
+        rows = min(BLOCK_ROWS, count - row)
+        _pack(x, row, rows, first_row + row, left)
         if left.first != right.first:
-            _pack(y, row, rows, number, right)
+            _pack(y, row, rows, first_row + row, right)
         _multiply_packed(x, row, rows, left, right, out)
 
 
@@ -197,12 +197,11 @@ def _multiply_float64(x: Stored, row: int, rows: int, strip: Strip, out: Array) 
 
 
 @kernel
-def add_float64_moments(x: Stored, count: int, strip: Strip, gram: Array) -> None:
-    """Add to the strip's totals and, unless `gram` is empty, to the upper triangle of xᵀx."""
+def add_float64_gram(x: Stored, count: int, strip: Strip, out: Array) -> None:
+    """Add to the strip's totals, and add the upper triangle of xᵀx to `out`."""
     for row in range(0, count, FLOAT64_ROWS):
         rows = min(FLOAT64_ROWS, count - row)
         read_block(x, row, rows, strip.width, strip.block, strip.spare)
         for column in range(0, strip.width, LANES):
             _measure(x, row, rows, strip, column, min(LANES, strip.width - column))
-        if gram.size:
-            _multiply_float64(x, row, rows, strip, gram)
+        _multiply_float64(x, row, rows, strip, out)

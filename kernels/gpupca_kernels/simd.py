@@ -3,6 +3,7 @@
 Indices count elements from an array's first one, whatever its shape, and are not checked.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .target import HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS, VECTOR_BYTES
+from .target import CROSS_SIDE, HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS, VECTOR_BYTES
 
 I16, I32 = ir.IntType(16), ir.IntType(32)
 TRANSPOSE_SIDE = 8
@@ -297,6 +298,71 @@ def add_outer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any)
         return context.make_tuple(builder, tile, rows)
 
     return tile(tile, array, types.intp, types.intp, vector), build
+
+
+@intrinsic
+def empty_cross(_: Any, dtype: Any) -> Any:
+    """`CROSS_SIDE` squared vectors of zeros."""
+    tile = types.UniTuple(Vector(dtype), CROSS_SIDE**2)
+    return tile(dtype), lambda context, *_: context.get_constant_null(tile)
+
+
+@intrinsic
+def load_several(_: Any, array: Any, index: Any, step: Any, dtype: Any) -> Any:
+    """`CROSS_SIDE` vectors that start `step` apart, converted to `dtype`."""
+    vector = Vector(dtype)
+    several = types.UniTuple(vector, CROSS_SIDE)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start, vectors = _address(context, builder, array, *values[:2]), []
+        for _ in range(CROSS_SIDE):
+            raw = _read(builder, start, vector.lanes)
+            vectors.append(_convert(context, builder, raw, array.dtype, vector))
+            start = builder.gep(start, [values[2]])
+        return context.make_tuple(builder, several, vectors)
+
+    return several(array, types.intp, types.intp, dtype), build
+
+
+@intrinsic
+def splat_several(_: Any, array: Any, index: Any) -> Any:
+    """`CROSS_SIDE` consecutive elements, each in every lane of a vector."""
+    several = types.UniTuple(Vector(array.dtype), CROSS_SIDE)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = _address(context, builder, array, *values)
+        scalars = (builder.load(builder.gep(start, [I32(i)])) for i in range(CROSS_SIDE))
+        vectors = [_repeat(builder, scalar, several.dtype.lanes) for scalar in scalars]
+        return context.make_tuple(builder, several, vectors)
+
+    return several(array, types.intp), build
+
+
+@intrinsic
+def add_cross(_: Any, tile: Any, a: Any, b: Any) -> Any:
+    """tile[i * CROSS_SIDE + j] + a[i] * b[j]."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        sums, *factors = (cgutils.unpack_tuple(builder, value) for value in values)
+        pairs = zip(itertools.product(*factors), sums, strict=True)
+        sums = [_float_call(builder, "fmuladd", [*pair, old]) for pair, old in pairs]
+        return context.make_tuple(builder, tile, sums)
+
+    return tile(tile, a, b), build
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """The sum of a float vector's lanes."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        value = values[0]
+        while half := value.type.count // 2:
+            halves = (_shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
+            value = builder.fadd(*halves)
+        return builder.extract_element(value, I32(0))
+
+    return vector.dtype(vector), build
 
 
 @intrinsic

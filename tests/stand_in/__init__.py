@@ -10,7 +10,7 @@ import types
 
 import numpy as np
 
-from . import arrays, cublas, kernels, machine
+from . import arrays, cublas, kernels, machine, sparse
 
 BACKEND = "gpupca.backends.cuda"
 _bound_modules = {}
@@ -68,8 +68,8 @@ def _modules():
         ),
     )
     functions = [
-        *["arange", "ascontiguousarray", "concatenate", "einsum", "eye", "isfinite", "ones"],
-        *["sin", "sqrt", "stack", "triu", "where", "zeros"],
+        *["abs", "arange", "ascontiguousarray", "bincount", "concatenate", "einsum", "eye"],
+        *["isfinite", "multiply", "ones", "sin", "sqrt", "stack", "triu", "where", "zeros"],
     ]
     solvers = {f.__name__: arrays.solver(f) for f in (np.linalg.eigh, np.linalg.qr, arrays.svd)}
     cupy = _module(
@@ -84,5 +84,9 @@ def _modules():
         linalg=space(**solvers, norm=arrays.on_card(np.linalg.norm)),
         ndarray=arrays.ndarray,
     )
-    cupyx = _module("cupyx", empty_pinned=machine.empty_pinned, errstate=machine.errstate)
-    return {"cupy": cupy, "cupy.cuda": cuda, "cupyx": cupyx}
+    formats = _module("cupyx.scipy.sparse", issparse=sparse.issparse, **sparse.CONSTRUCTORS)
+    scipy = _module("cupyx.scipy", sparse=formats)
+    cupyx = _module(
+        "cupyx", empty_pinned=machine.empty_pinned, errstate=machine.errstate, scipy=scipy
+    )
+    return {module.__name__: module for module in (cupy, cuda, cupyx, scipy, formats)}

@@ -10,7 +10,18 @@ from . import machine
 
 
 class ndarray:
-    __array_ufunc__ = None
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        if ufunc is np.isfinite:
+            return on_card(ufunc)(*inputs)
+        if any(isinstance(value, np.ndarray) and value.ndim for value in inputs):
+            return NotImplemented
+        return on_card(ufunc)(*inputs, **kwargs)
+
+    def __array_function__(self, function, types, args, kwargs):
+        """Like CuPy, it takes over those of NumPy's functions that are called on it."""
+        if function not in (np.concatenate, np.empty_like):
+            return NotImplemented
+        return on_card(function)(*args, **kwargs)
 
     def __init__(self, values, card):
         plain = values.dtype.kind in "biufc" and values.dtype.isnative and values.dtype != "g"

@@ -13,7 +13,7 @@ from ...accuracy import Float, Floats, Precision
 from ...hardware import CHUNK_ROWS, Card, Costs
 from ...sources.matrix import Array, Matrix
 from ...sources.view import View
-from ..base import Backend, Job, Reader, Tile
+from ..base import Backend, Job, Reader, SparseWork, Tile
 from . import blas, gram
 from .centre import Centring
 from .staging import Staging
@@ -37,6 +37,12 @@ class CudaBackend(Backend):
     def block_bytes(self) -> int:
         # A pass holds several arrays of this size at once.
         return max(SMALLEST_BLOCK, int(min(LARGEST_BLOCK, self.memory_bytes() / 16)))
+
+    @property
+    def sparse(self) -> SparseWork:
+        from .sparse import CudaSparse  # cuSPARSE is slow to load.
+
+        return CudaSparse(self.device, self.block_bytes)
 
     @contextmanager
     def active(self) -> Iterator[None]:

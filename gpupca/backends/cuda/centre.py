@@ -68,7 +68,7 @@ class Centring:
             )
             strides = piece.strides[::-1] if view.transposed else piece.strides
             arguments = (
-                *(piece.origin, *strides, height, width, rows.start),
+                *(piece.origin, *strides, height, width, view.first_row + rows.start),
                 *(*terms, roots, int(weighted)),
                 *(target, *(stride // target.itemsize for stride in target.strides)),
                 *(self.no_totals if totals is None else totals, int(not self.by_row)),

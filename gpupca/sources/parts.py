@@ -1,0 +1,203 @@
+"""Data that comes in consecutive runs of rows, and can be gone through any number of times."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from .. import memory
+from .matrix import Array, Matrix, device_of, numbered, result_dtype_of
+from .sparse import Sparse
+
+T = TypeVar("T")
+
+Work = Callable[[Matrix, int, Array | None], T]
+"""Takes some consecutive rows, the number of the first, and their share of a value for each row."""
+
+# A run has about this many bytes, or for wide data up to eight times as many.
+RUN_BYTES = 2**26
+SAMPLED_RUN = 1024
+# What reading a byte costs, in the plan's multiply-adds: from the page cache, and from further off.
+CACHED, DISTANT = 2, 100
+
+
+@dataclass(kw_only=True)
+class Parts(Matrix):
+    """Has no pieces: it is read through `fold` or `runs`."""
+
+    read: Callable[[int], Iterator[Matrix]] = lambda length: iter(())
+    """Gives the `blocks`."""
+    fetch_cost: float = 0
+
+    def blocks(self, length: int) -> Iterator[Matrix]:
+        return self.read(length)
+
+    def runs(self) -> Iterator[Matrix]:
+        """The rows in runs of a size worth working on, each read while the last is in use."""
+        rows, columns = self.shape
+        row_bytes = max(self.nbytes / rows, 1)
+        # A run must repay the columns × columns matrix that it yields.
+        size = np.clip(8 * columns * row_bytes, RUN_BYTES, 8 * RUN_BYTES)
+        length = max(1, int(min(size, memory.host_bytes() / 16) / row_bytes))
+        runs = gathered(self.blocks(length), length)
+        return _read_ahead(runs) if self.fetch_cost else runs
+
+    def fold(
+        self,
+        work: Work[T],
+        join: Callable[[T, T], T],
+        per_row: Array | None,
+        advance: Callable[[int], object],
+    ) -> T:
+        """Do `work` on each run, tell `advance` its length, and join the results."""
+        results: list[T] = []
+        for run, start, own in numbered(self.runs(), per_row):
+            results.append(work(run, start, own))
+            if len(results) == 2:
+                results = [join(*results)]
+            advance(run.shape[0])
+        return results[0]
+
+    def map(self, function: Callable[[Matrix], Array], width: int | None) -> Any:
+        """If remote: a lazy array of what `function` gives, in rows this wide or a number each."""
+        raise NotImplementedError
+
+    def sample(self, weights: Array | None) -> Matrix:
+        length = max(4, min(SAMPLED_RUN, 2**22 // self.shape[1]))
+        runs = numbered(gathered(self.blocks(length), length), weights)
+        least = 0 if weights is None else weights.mean() / 2
+        return next(run.sample(own) for run, _, own in runs if own is None or own.max() >= least)
+
+    def copy(self) -> Matrix:
+        return joined([run.copy() for run in self.runs()])
+
+    def host_data(self) -> Any:
+        if self.fill is None:
+            return np.concatenate([run.host_data() for run in self.runs()])
+        return scipy.sparse.vstack([run.host_data() for run in self.runs()], "csr")
+
+    def dense(self, dtype: np.dtype) -> Self:
+        return replace(self.changed(lambda block: block.dense(dtype)), dtype=dtype, fill=None)
+
+    def less(self, origin: Array) -> Self:
+        moved = self.changed(lambda block: block.less(origin))
+        return replace(moved, dtype=np.dtype(self.result_dtype))
+
+    def changed(self, change: Callable[[Matrix], Matrix]) -> Self:
+        """With each block changed as it is read."""
+        return replace(self, read=lambda length: map(change, self.read(length)))
+
+    def seems_finite(self) -> bool:
+        return all(run.seems_finite() for run in self.runs())
+
+    def require_finite(self, weights: Array | None = None) -> None:
+        for block, _, own in numbered(self.blocks(max(1, 2**22 // self.shape[1])), weights):
+            block.require_finite(own)
+
+
+def chained(parts: Sequence[Matrix]) -> Parts:
+    """One after another. They must have the same columns."""
+    for part in parts[1:]:
+        require_like(part, parts[0].shape[1], parts[0].names, parts[0].label)
+    dtypes = {part.dtype for part in parts}
+    singles = all(result_dtype_of(dtype) is np.float32 for dtype in dtypes)
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(np.float32 if singles else np.float64)
+    shape = sum(part.shape[0] for part in parts), parts[0].shape[1]
+    fill = None
+    if all(part.fill is not None for part in parts):
+        fill = sum(part.size * (part.fill or 0) for part in parts) / (shape[0] * shape[1])
+    devices = {part.device for part in parts}
+
+    def read(length: int) -> Iterator[Matrix]:
+        for block in (block for part in parts for block in part.blocks(length)):
+            yield block.dense(dtype) if fill is None else replace(block, dtype=dtype)
+
+    return Parts(
+        shape,
+        dtype,
+        device=devices.pop() if len(devices) == 1 else None,
+        names=parts[0].names,
+        fill=fill,
+        read=read,
+        fetch_cost=max(part.fetch_cost if isinstance(part, Parts) else 0 for part in parts),
+    )
+
+
+def joined(parts: Sequence[Matrix]) -> Matrix:
+    """Matrices that are at hand, as one that has pieces if their kinds allow."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = chained(parts)
+    runs = list(gathered(whole.blocks(whole.shape[0]), whole.shape[0]))
+    return runs[0] if len(runs) == 1 else whole
+
+
+def gathered(blocks: Iterable[Matrix], length: int) -> Iterator[Matrix]:
+    """Neighbouring blocks of one dtype, stacked up to about this length."""
+    held: list[Matrix] = []
+    rows = 0
+    for block in blocks:
+        stacks = (block.fill is None or block.device is None) and rows + block.shape[0] <= length
+        if held and not (stacks and block.device == held[0].device):
+            yield _stacked(held)
+            held, rows = [], 0
+        held.append(block)
+        rows += block.shape[0]
+        if rows >= length:
+            yield _stacked(held)
+            held, rows = [], 0
+    if held:
+        yield _stacked(held)
+
+
+def require_like(part: Matrix, width: int, names: Sequence[object] | None, other: str) -> None:
+    """Raise unless `part` has the columns that `other` has."""
+    if part.shape[1] != width:
+        raise ValueError(
+            f"{part.label} has {part.shape[1]} columns, but {other} has {width}. All rows must "
+            "have the same columns."
+        )
+    if part.names is not None and names is not None and list(part.names) != list(names):
+        at = next(at for at, name in enumerate(names) if name != part.names[at])
+        raise ValueError(
+            f"Column {at} of {part.label} is {part.names[at]!r}, but that of {other} is "
+            f"{names[at]!r}. Pass the same columns in the same order."
+        )
+
+
+def _stacked(parts: list[Matrix]) -> Matrix:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, Sparse):
+        csr = scipy.sparse.vstack([part.host_data() for part in parts], "csr")
+        return replace(first.holding(csr), members=tuple(parts))
+    starts = list(accumulate((part.shape[0] for part in parts), initial=0))
+
+    def piece(rows: Any, columns: slice) -> Array:
+        if isinstance(rows, slice):
+            low, high, _ = rows.indices(starts[-1])
+            which = range(bisect_right(starts, low) - 1, bisect_left(starts, high))
+            own = [(at, slice(max(low - starts[at], 0), high - starts[at])) for at in which]
+        else:
+            homes = np.searchsorted(starts, rows, side="right") - 1
+            own = [(at, rows[homes == at] - starts[at]) for at in np.unique(homes)]
+        pieces = [parts[at].piece(some, columns) for at, some in own]
+        with device_of(pieces[0]):
+            return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    shape = starts[-1], first.shape[1]
+    return replace(first, shape=shape, piece=piece, copies=True, members=tuple(parts))
+
+
+def _read_ahead(runs: Iterator[Matrix]) -> Iterator[Matrix]:
+    with ThreadPoolExecutor(1, thread_name_prefix="gpupca-reader") as reader:
+        coming = reader.submit(next, runs, None)
+        while (run := coming.result()) is not None:
+            coming = reader.submit(next, runs, None)
+            yield run

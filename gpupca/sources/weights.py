@@ -1,0 +1,57 @@
+"""Check a caller's sample weights."""
+
+from typing import Any
+
+import numpy as np
+
+from ..accuracy import Floats
+from .inputs import as_host, require_real
+
+
+def as_weights(sample_weight: Any, rows: int | None) -> Floats | None:
+    """A finite, non-negative float64 for each row. Without `rows`, a number stays one."""
+    if sample_weight is None:
+        return None
+    try:
+        given = np.ma.asarray(as_host(sample_weight))
+        require_real(given.dtype, "it")
+        weights = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold one number for each row: {error}") from None
+    if weights.ndim == 0 and rows is not None:
+        weights = np.full(rows, weights)
+    if weights.ndim > 1 or (rows is not None and len(weights) != rows):
+        raise mismatch(weights, "" if rows is None else str(rows))
+    bad = np.ravel(~((weights >= 0) & (weights < np.inf)))
+    if bad.any():
+        raise ValueError(
+            f"sample_weight is {weights.flat[bad.argmax()]} at row {bad.argmax()}. Weights count "
+            "repetitions, so each must be finite and not negative; use 0 to leave a row out."
+        )
+    return weights
+
+
+def mismatch(weights: Floats, rows: str) -> ValueError:
+    but = f", but X has {rows} rows" if rows else ""
+    return ValueError(
+        f"sample_weight has shape {weights.shape}{but}. Pass one weight for each row."
+    )
+
+
+def total_weight(weights: Floats | None, rows: int) -> float:
+    """How many samples the rows count for."""
+    if weights is None:
+        return rows
+    with np.errstate(over="ignore"):
+        return float(weights.sum())
+
+
+def require_usable(total: float, *, whole: bool = True) -> None:
+    """Raise unless weights with this total can make a `whole` fit, or else a part of one."""
+    # Shares that add up to 1 may miss it by rounding.
+    if not total < 1e100 or (whole and total <= 1 + 1e-9):
+        raise ValueError(
+            f"sample_weight adds up to {total:g}, but weights count repetitions, so they must add "
+            "up to more than 1 (and below 1e100), and cannot all be zero. Rescale them, for "
+            "example to add up to the number of rows."
+        )

@@ -1,0 +1,176 @@
+"""The batches seen so far. A stream is never changed, so a failed step loses nothing."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from . import backends, memory
+from .accuracy import SMALL, Floats
+from .backends import Backend
+from .fit import choose_backend, fit, fit_totals
+from .problem import Settings
+from .progress import Bar
+from .result import Fit
+from .sources.inputs import as_matrix
+from .sources.matrix import Matrix
+from .sources.parts import joined
+from .sources.weights import require_usable, total_weight
+from .totals import Totals
+
+# Copies of small batches wait until there are this many bytes, or as many as a scatter matrix has.
+HOST_WAIT, CARD_WAIT = 2**24, 2**27
+# However small a batch is, holding it takes this much.
+LEAST_BYTES = 2**11
+# The totals, their successor, one batch's share of that, and the waiting rows.
+MATRICES_HELD = 4
+
+Batch = tuple[Matrix, Floats | None]
+
+
+@dataclass(frozen=True)
+class Stream:
+    features: int
+    single: bool = True
+    """Whether every batch had at most float32's precision."""
+    samples: float = 0
+    totals: Totals | None = None
+    waiting: tuple[Batch, ...] = ()
+    """Rows that are not in the totals yet."""
+    waiting_bytes: float = 0
+    device: int | None = None
+    """The card that held the last batch."""
+
+    @classmethod
+    def holding(
+        cls, matrix: Matrix, weights: Floats | None, samples: float, settings: Settings
+    ) -> Self:
+        """Of a little data that is known to be sound."""
+        if matrix.is_remote and matrix.shape[0] >= matrix.shape[1]:
+            return cls(matrix.shape[1]).plus(matrix, weights, replace(settings, progress=False))
+        single, copies = matrix.result_dtype is np.float32, (_copied(matrix, weights),)
+        return cls(matrix.shape[1], single, samples, None, copies, matrix.nbytes, matrix.device)
+
+    @property
+    def has_room(self) -> bool:
+        return MATRICES_HELD * 8 * self.features**2 <= memory.host_bytes()
+
+    def require_room(self) -> None:
+        memory.require(
+            MATRICES_HELD * 8 * self.features**2,
+            memory.host_bytes(),
+            f"A stream of {self.features:,} columns, which is read once into a scatter matrix,",
+            "Give fit data that it can read again: an array, a memmap, a list of batches, "
+            "gpupca.read(...) or a Dask array, with a small n_components.",
+        )
+
+    def plus(self, matrix: Matrix, weights: Floats | None, settings: Settings) -> Self:
+        """With one more batch. Raises if anything is wrong with that."""
+        self.require_room()
+        samples = total_weight(weights, matrix.shape[0])
+        require_usable(self.samples + samples, whole=False)
+        backend = choose_backend(matrix, settings)[0]
+        single = self.single and matrix.result_dtype is np.float32
+        grown = replace(self, single=single, samples=self.samples + samples, device=matrix.device)
+        if not samples:
+            return grown
+        on_card = matrix.device is not None
+        most = max(CARD_WAIT if on_card else HOST_WAIT, 8 * self.features**2)
+        if matrix.nbytes > most / 2 or matrix.is_remote:
+            return grown._adding(backend, matrix, weights, settings.progress)
+        batch = _copied(matrix, weights)
+        if not batch[0].seems_finite():
+            matrix.require_finite(weights)
+        size = self.waiting_bytes + max(matrix.nbytes, LEAST_BYTES)
+        grown = replace(grown, waiting=(*self.waiting, batch), waiting_bytes=size)
+        return grown.folded(backend) if size >= most else grown
+
+    def merged(self, other: Self, settings: Settings) -> Self:
+        self.require_room()
+        require_usable(self.samples + other.samples, whole=False)
+        both = replace(
+            self,
+            single=self.single and other.single,
+            samples=self.samples + other.samples,
+            totals=_sum(self.totals, other.totals),
+            waiting=self.waiting + other.waiting,
+            waiting_bytes=self.waiting_bytes + other.waiting_bytes,
+        )
+        crowded = both.waiting_bytes > max(HOST_WAIT, 8 * self.features**2)
+        return both.folded(both._backend(settings)) if crowded else both
+
+    def folded(self, backend: Backend) -> Self:
+        """With no rows waiting."""
+        if not self.waiting:
+            return self
+        emptied = replace(self, waiting=(), waiting_bytes=0)
+        return emptied._adding(backend, *self._waiting_rows(), shown=False)
+
+    def solved(self, settings: Settings) -> tuple[Self, Fit]:
+        """The same stream, perhaps folded, and its fit."""
+        if self.samples <= 1 + 1e-9:
+            raise ValueError(
+                f"PCA needs at least two samples to measure variance, but has been given "
+                f"{self.samples:g} sample so far. Pass more rows or, since weights count "
+                "repetitions, weights that are further from zero."
+            )
+        backend, rows = self._backend(settings), sum(matrix.shape[0] for matrix, _ in self.waiting)
+        if self.totals is None and (rows < self.features or rows * self.features <= SMALL):
+            matrix, weights = self._waiting_rows()
+            if not self.single and matrix.result_dtype is np.float32:
+                matrix = replace(matrix, dtype=np.dtype(np.float64))
+            return self, fit(
+                matrix, weights, replace(settings, backend=backend.name, progress=False)
+            )
+        whole = self.folded(backend)
+        assert whole.totals is not None
+        return whole, fit_totals(backend, whole.totals, self.single, settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain host arrays. Rows are kept only where they are smaller than their totals."""
+        rows = sum(matrix.shape[0] for matrix, _ in self.waiting)
+        kept = self.folded(backends.CPU) if self.totals or rows >= self.features else self
+        return {
+            "features": kept.features,
+            "single": kept.single,
+            "samples": kept.samples,
+            "totals": kept.totals and vars(kept.totals),
+            "waiting": [(matrix.host_data(), weights) for matrix, weights in kept.waiting],
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        waiting = tuple((as_matrix(rows), weights) for rows, weights in state["waiting"])
+        totals = state["totals"] and Totals(**state["totals"])
+        size = sum(matrix.nbytes for matrix, _ in waiting)
+        vars(self).update(state, totals=totals, waiting=waiting, waiting_bytes=size, device=None)
+
+    def _adding(
+        self, backend: Backend, matrix: Matrix, weights: Floats | None, shown: bool
+    ) -> Self:
+        with Bar(shown) as bar:
+            new = backend.perform(partial(Totals.of, backend, matrix, weights, bar))
+        return replace(self, totals=_sum(self.totals, new))
+
+    def _backend(self, settings: Settings) -> Backend:
+        return backends.choose_for_rows(
+            settings.backend, None if settings.backend != "auto" else self.device
+        )
+
+    def _waiting_rows(self) -> Batch:
+        matrix = joined([matrix for matrix, _ in self.waiting])
+        if all(weights is None for _, weights in self.waiting):
+            return matrix, None
+        each = [np.ones(rows.shape[0]) if own is None else own for rows, own in self.waiting]
+        return matrix, np.concatenate(each)
+
+
+def _copied(matrix: Matrix, weights: Floats | None) -> Batch:
+    """The caller may fill the same buffer with the next batch."""
+    return matrix.copy(), None if weights is None else weights.copy()
+
+
+def _sum(first: Totals | None, second: Totals | None) -> Totals | None:
+    if first is None or second is None:
+        return first or second
+    return backends.CPU.perform(lambda: first + second)
