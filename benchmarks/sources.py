@@ -52,9 +52,8 @@ def files(share, repeats):
                     write(Path(folder, f"{number}.{name.split()[0]}"), rows)
                 calls = [lambda: fit(gpupca.read(folder)), partial(fit, X)]
                 read, held = measure.best_times(calls, repeats + 1)
-            print(
-                f"  {name:<22}{read * 1e3:>9,.1f} ms: {read / held:.2f} of the time in memory (limit 1.5)"
-            )
+            ratio = f"{read / held:.2f} of the time in memory (limit {workload.target:g})"
+            print(f"  {name:<22}{read * 1e3:>9,.1f} ms: {ratio}")
 
 
 def capped(share, repeats):
@@ -82,7 +81,8 @@ def capped(share, repeats):
             error = np.abs(result["variances"] / (truth * times / (times * len(X) - 1)) - 1).max()
             print(
                 f"  {times * len(X):>12,} rows, {times * X.nbytes / 1e9:6.2f} GB: "
-                f"{result['seconds']:6.2f} s, {result['resident'] / 1e6:,.0f} MB resident, error {error:.0e}"
+                f"{result['seconds']:6.2f} s, {result['resident'] / 1e6:,.0f} MB resident, "
+                f"error {error:.0e}"
             )
     print(f"  ten times the rows: {results[1]['seconds'] / results[0]['seconds']:.1f}× the time")
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 
-from . import backends, passes, routes, selection
+from . import backends, memory, passes, routes, selection
 from .accuracy import GRAM_NULL, SMALL, Floats, Tolerance
 from .backends.base import Backend, Moments
 from .hardware import Card
@@ -14,17 +15,19 @@ from .problem import Problem, Settings
 from .progress import Bar
 from .result import Fit, conclude
 from .sources.matrix import Matrix
-from .sources.parts import Parts, joined
+from .sources.parts import CACHED, Parts, joined
 from .sources.sparse import Sparse
 from .sources.view import View, rough_view
 from .sources.weights import require_usable, total_weight
 from .totals import Totals
 
+FEW = 32
+
 
 def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
     """Fit PCA to the accuracy that `settings` ask for."""
-    if isinstance(matrix, Parts) and matrix.size <= SMALL and not matrix.is_remote:
-        matrix = joined(list(matrix.blocks(matrix.shape[0])))
+    if isinstance(matrix, Parts) and not matrix.is_remote:
+        matrix = _within_reach(matrix, settings)
     rows, features = matrix.shape
     samples = total_weight(weights, rows)
     if weights is not None:
@@ -41,8 +44,8 @@ def fit(matrix: Matrix, weights: Floats | None, settings: Settings) -> Fit:
     def fit_on(backend: Backend, where: str) -> Fit:
         large = matrix.size > SMALL
         cheap = backend.cheap_precision(facts.size) if large else None
-        costs, memory = backend.costs(matrix), backend.memory_bytes()
-        plan = make_plan(replace(facts, cheap=cheap, costs=costs, memory=memory))
+        costs, room = backend.costs(matrix), backend.memory_bytes()
+        plan = make_plan(replace(facts, cheap=cheap, costs=costs, memory=room))
         view = rough_view(matrix, weights, settings.center)
         if large and isinstance(view.matrix, Sparse):
             view = replace(view, matrix=passes.adopted(backend, view))
@@ -97,6 +100,21 @@ def choose_backend(
     return backends.choose(settings.backend, matrix.device, pays)
 
 
+def _within_reach(parts: Parts, settings: Settings) -> Matrix:
+    """As one matrix if it is small, or if it is wide and that takes no copy.
+
+    Work on the samples' side needs every row at once. Across several parts it is slower than
+    iterating on the features' side, unless many components are wanted.
+    """
+    rows, features = parts.shape
+    near = parts.fetch_cost <= CACHED and parts.nbytes < memory.host_bytes() / 2
+    if parts.size > SMALL and not (near and rows < features):
+        return parts
+    blocks, wanted = list(parts.blocks(rows)), settings.n_components
+    few = isinstance(wanted, Integral) and int(wanted) <= FEW and parts.fill is None
+    return parts if few and len(blocks) > 1 and parts.size > SMALL else joined(blocks)
+
+
 def _facts(matrix: Matrix, settings: Settings, count: int | None, error: float) -> Facts:
     fetch = matrix.fetch_cost * matrix.nbytes / matrix.size if isinstance(matrix, Parts) else None
     return Facts(
@@ -129,8 +147,4 @@ def _solve(problem: Problem, plan: Plan, where: str) -> Fit:
             "or a whole number."
         )
     misses = [f"{name} was not accurate enough" for name in list(tried)[:-1]]
-    reason = "; ".join([where, plan.reason, *misses])
-    if not attempt.over_samples:
-        return conclude(problem, attempt, accurate, reason)
-    with problem.iterating():
-        return conclude(problem, attempt, accurate, reason)
+    return conclude(problem, attempt, accurate, "; ".join([where, plan.reason, *misses]))

@@ -141,7 +141,9 @@ class Model:
         """Whether multiplying before centring would leave even the weakest scores clear."""
         mean = self.mean if self.scale is None else self.mean / self.scale
         weakest = self.variances[-1] if len(self.variances) else 0
-        return float(np.einsum("i,i", mean, mean)) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
+        # On a long vector BLAS would wake its threads, which then spin through the pass.
+        size = mean @ mean if len(mean) < 4096 else np.square(mean).sum()
+        return float(size) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
 
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
         axes = self._exact_axes()

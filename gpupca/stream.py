@@ -20,7 +20,7 @@ from .sources.weights import require_usable, total_weight
 from .totals import Totals
 
 # Copies of small batches wait until there are this many bytes, or as many as a scatter matrix has.
-HOST_WAIT, CARD_WAIT = 2**24, 2**27
+HOST_WAIT, CARD_WAIT = 2**25, 2**27
 # However small a batch is, holding it takes this much.
 LEAST_BYTES = 2**11
 # The totals, their successor, one batch's share of that, and the waiting rows.

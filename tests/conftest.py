@@ -37,10 +37,13 @@ def cupy(request):
     return sys.modules["cupy"]
 
 
-def pytest_generate_tests(metafunc):
+def pytest_collection_modifyitems(items):
     """A module whose arithmetic is the same without AVX2 says so, and is spared that run."""
-    if "backend" in metafunc.fixturenames and getattr(metafunc.module, "SAME_WITHOUT_AVX2", False):
-        metafunc.parametrize("backend", ["cpu", "stand-in", GPU], indirect=True)
+
+    def repeats(item):
+        return "without-avx2" in item.name and getattr(item.module, "SAME_WITHOUT_AVX2", False)
+
+    items[:] = [item for item in items if not repeats(item)]
 
 
 @pytest.fixture(params=["cpu", "cpu-without-avx2", "stand-in", GPU])

@@ -8,7 +8,7 @@ from benchmarks import __main__ as command
 from benchmarks import measure
 from benchmarks.gpu import __main__ as gpu_command
 
-from .processes import run_python
+from .processes import ROOT, run_python
 
 
 def test_a_shortened_run_reports_each_contender(capsys, monkeypatch):
@@ -21,8 +21,20 @@ def test_a_shortened_run_reports_each_contender(capsys, monkeypatch):
     assert "geometric mean" in printed
 
 
+def test_a_shortened_run_of_sparse_data_a_stream_and_files(capsys, monkeypatch):
+    monkeypatch.setattr(measure, "REST_SECONDS", 0)
+    parts = ["sparse", "stream", "files", "capped"]
+    monkeypatch.setattr(sys, "argv", ["", *parts, "--share=0.01", "--repeats=1"])
+    monkeypatch.chdir(ROOT)
+    command.main()
+    printed = capsys.readouterr().out
+    assert len(re.findall(r"fit: [\d.]+× scikit-learn", printed)) + ("× torch" in printed) == 2
+    assert printed.count("of the time in memory") == 6
+    assert "ten times the rows" in printed or sys.platform != "linux"
+
+
 def test_the_gpu_command_rehearses_on_the_stand_in(tmp_path):
-    parts = ["tests", "measurements", "narrow", "wide", "host"]
+    parts = ["tests", "measurements", "narrow", "wide", "host", "sparse"]
     run_python("-m", "benchmarks.gpu", *parts, "--rehearse", "--out", tmp_path / "out.json")
     results = json.loads((tmp_path / "out.json").read_text())
     assert results["card"] == "rehearsal"
@@ -30,7 +42,8 @@ def test_the_gpu_command_rehearses_on_the_stand_in(tmp_path):
     for part in parts[2:]:
         records = [record for record in results["parts"][part]["records"] if "error" in record]
         assert all(record["error"] < 1e-4 for record in records if record["contender"] == "gpupca")
-        assert any("plain CuPy" in record["contender"] for record in records)
+        assert records
+        assert part == "sparse" or any("plain CuPy" in record["contender"] for record in records)
 
 
 def test_the_gpu_command_carries_on_past_a_crash_and_a_hang(tmp_path, monkeypatch):

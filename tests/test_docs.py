@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpupca import PCA
+from gpupca import PCA, IncrementalPCA
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,9 +40,11 @@ def test_ci_runs_the_readmes_test_command():
 
 
 def test_the_api_page_names_everything():
-    page, pca = read(ROOT / "docs" / "api.md"), PCA().fit([[0, 1], [1, 0]])
-    methods = [name for name, value in vars(PCA).items() if inspect.isfunction(value)]
-    names = [*vars(pca), *vars(pca.report_), *methods]
+    page, names = read(ROOT / "docs" / "api.md"), []
+    for kind in (PCA, IncrementalPCA):
+        pca, functions = kind().fit([[0, 1], [1, 0]]), inspect.getmembers(kind, inspect.isfunction)
+        names += [name for name, value in functions if value.__module__.startswith("gpupca")]
+        names += [*vars(pca), *vars(pca.report_)]
     assert not [name for name in names if name[0] != "_" and f"`{name}" not in page]
 
 

@@ -20,7 +20,7 @@ TOTAL_SECONDS = 465
 # Each part has its own process and time limit, so that a crash or a hang spares the others.
 SHAPES = ("narrow", "tall", "embeddings", "cnn", "square", "wide")
 PARTS = {"card": 25, "tests": 110, "sanitizer": 35, "measurements": 45}
-PARTS |= dict.fromkeys(SHAPES, 45) | {"host": 60}
+PARTS |= dict.fromkeys(SHAPES, 45) | {"host": 60, "sparse": 30}
 MARK, FINE = "result: ", ("ok", "not installed")
 
 

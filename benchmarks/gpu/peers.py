@@ -43,6 +43,20 @@ def plain_cupy(X, k):
     return cupy.linalg.eigh(_scatter(X - X.mean(0)))[0].get()[::-1][:k] / (len(X) - 1)
 
 
+def centred_svds(X, k):
+    from cupyx.scipy.sparse import linalg
+
+    mean = X.T @ cupy.full(X.shape[0], 1 / X.shape[0], X.dtype)
+    centred = linalg.LinearOperator(
+        X.shape,
+        matvec=lambda v: X @ v.ravel() - mean @ v.ravel(),
+        rmatvec=lambda u: X.T @ u.ravel() - mean * u.sum(),
+        dtype=X.dtype,
+    )
+    roots = linalg.svds(centred, k, return_singular_vectors=False)
+    return np.sort(roots.get())[::-1] ** 2 / (X.shape[0] - 1)
+
+
 def _tensor(X):
     import torch
 

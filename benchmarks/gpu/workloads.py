@@ -4,9 +4,12 @@ from functools import partial
 
 import cupy
 import numpy as np
+import scipy.sparse
 
 from gpupca import PCA, backends
 
+from ..workloads import Workload
+from ..workloads import true_variances as host_variances
 from . import peers
 from .measurements import pinned_rate
 from .timing import attempt, seconds, timed
@@ -20,6 +23,7 @@ SHAPES = {
     "square": [(30_000, 30_000, 32), (300, 300, 4)],
     "wide": [(5000, 1_000_000, 20), (100, 11_000, 4)],
     "host": [(2_000_000, 1024, 64), (9000, 128, 8)],
+    "sparse": [(1_000_000, 5000, 50), (9000, 128, 4)],
 }
 PROMISE = 1e-4
 BLOCK_ENTRIES = 2**26
@@ -27,6 +31,9 @@ BLOCK_ENTRIES = 2**26
 
 def compare(name, small):
     rows, columns, k = SHAPES[name][small]
+    if name == "sparse":
+        yield from from_sparse(Workload(name, rows, columns, k, "float32", 2, fill=0.02))
+        return
     card, entries = backends.find_gpu(None).card, rows * columns
     # The peers need room for several copies, and the float64 reference must not take long.
     room = cupy.cuda.runtime.memGetInfo()[0] / (3.8 * 4 * entries)
@@ -124,6 +131,27 @@ def from_host(X, k):
         yield judged(record, pca) | {"shape": host.shape}
     plain = partial(fit, lambda: peers.plain_cupy(cupy.asarray(host), k))
     yield attempt(plain, contender="cupy.asarray, then plain CuPy")
+
+
+def from_sparse(workload):
+    import cupyx.scipy.sparse
+
+    # Drawing every row on the host would take longer than the rest of the part.
+    copies, k = 10, workload.components
+    host = workload.shortened(1 / copies).data()
+    truth = host_variances(host, k) * (workload.rows - copies) / (workload.rows - 1)
+    X = cupyx.scipy.sparse.csr_matrix(scipy.sparse.vstack([host] * copies, "csr"))
+
+    def fit(call):
+        best, first, variances = timed(call)
+        return {"seconds": best, "first call": first, "error": relative_error(variances, truth)}
+
+    for solver in ("auto", "covariance_eigh", "randomized"):
+        pca = PCA(k, svd_solver=solver)
+        measure = partial(fit, lambda pca=pca: pca.fit(X).explained_variance_)
+        yield judged(attempt(measure, contender="gpupca", svd_solver=solver, shape=X.shape), pca)
+    if hasattr(cupyx.scipy.sparse, "__path__"):  # The stand-in has no linalg.
+        yield attempt(partial(fit, partial(peers.centred_svds, X, k)), contender="cupyx svds")
 
 
 def relative_error(variances, truth):

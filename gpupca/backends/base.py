@@ -99,6 +99,10 @@ class SparseWork(ABC):
     def adopt(self, matrix: Sparse) -> Sparse:
         """The same matrix, on this backend."""
 
+    def filled_in(self, matrix: Sparse) -> Matrix:
+        """The same matrix, with the quickest dense pieces that this backend can make."""
+        return matrix
+
     @abstractmethod
     def table(self, rows: int, width: int) -> Array:
         """Zeros, laid out for `multiply`."""

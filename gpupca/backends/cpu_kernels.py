@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -130,7 +131,13 @@ def _calls(view: View, rows: slice, width: int) -> Iterator[slice]:
     in_place = matrix.device is None and not matrix.copies
     in_place = in_place and centre.is_readable(matrix.piece(slice(0, 2), slice(0, 2)))
     entries = 2**22 if in_place else 2**19
-    return spans(rows.start, rows.stop, max(1, entries // (width * ROW_UNIT)) * ROW_UNIT)
+    length = max(1, entries // (width * ROW_UNIT)) * ROW_UNIT
+    cuts = [rows.start, rows.stop]
+    if not view.transposed and len(matrix.members) * ROW_UNIT <= matrix.shape[0]:
+        # A piece of a stack is a copy only if it spans two members.
+        ends = accumulate(member.shape[0] for member in matrix.members)
+        cuts[1:1] = (end for end in ends if rows.start < end < rows.stop)
+    return (part for start, stop in pairwise(cuts) for part in spans(start, stop, length))
 
 
 def _measure(tile: Tile) -> Job:

@@ -141,7 +141,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
 
     def transform_batches(self, X: Any) -> Iterator[Array]:
         """The scores, a batch at a time as they are asked for."""
-        return self._each_batch(self._scorer(), X, partial(require_same_columns, self))
+        return self._each_batch(self._scorer(), X, self._are_features)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have scores X, with whitening, scaling and centring undone."""
@@ -221,7 +221,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         return np.asarray(as_host(scores)) if wants_frame else scores
 
     def _apply(self, function: RowFunction, X: Any, check: Check | None = None) -> Array:
-        check = check or partial(require_same_columns, self)
+        check = check or self._are_features
         if is_one_shot(X):
             return concatenated(self._each_batch(function, X, check))
         check(X, source := as_source(X))
@@ -239,6 +239,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
                     yield from function.each_run(source)
 
         return shown(results(), self.progress, None)
+
+    _are_features = require_same_columns
 
     def _are_scores(self, X: Any, scores: Matrix) -> None:
         if scores.shape[1] != len(self.components_):

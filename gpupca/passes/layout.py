@@ -45,7 +45,7 @@ def is_in_place(backend: Backend, view: View, dtype: Float) -> bool:
     """Whether BLAS can multiply the caller's own memory in `dtype`, and should."""
     matrix = view.matrix
     plain = view.roots is None and matrix.dtype == dtype and matrix.fill is None
-    return plain and backend.multiplies_in_place(matrix) and not view.is_extreme
+    return plain and backend.multiplies_in_place(matrix)
 
 
 def raw_reader(view: View) -> Reader:

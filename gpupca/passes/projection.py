@@ -42,8 +42,9 @@ def project(
         sparse.project(backend, view, vectors, finish)
         return
     vectors, width = vectors.astype(dtype, copy=False), _strip_width(backend, view)
-    raw, product = mild and is_in_place(backend, view, dtype), None
+    raw, product = False, None
     if mild and not view.is_extreme:
+        raw = is_in_place(backend, view, dtype)
         scaled, offset = _for_raw_data(backend, view, vectors, dtype)
         if raw and view.matrix.size <= SMALL and width == columns:  # Quicker than a pass.
             found = backend.multiply(view.matrix.piece(EVERY, EVERY), scaled.T, out)

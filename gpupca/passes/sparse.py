@@ -1,6 +1,6 @@
-"""The passes over sparse data S, whose view is A = R(SG − 1mᵀ) with diagonal R and G.
+"""The passes over sparse data S, whose view is A = D(S − abᵀ)E with diagonal D and E.
 
-The mean m is taken off products, so S is never filled in. That costs no accuracy because a column
+The mean abᵀ is taken off products, so S is never filled in. That costs no accuracy because a column
 that is largely zeros has a mean within a few deviations of zero, and the others were moved there.
 """
 
@@ -30,59 +30,61 @@ def adopted(backend: Backend, view: View) -> Sparse:
 
 
 def column_moments(backend: Backend, view: View) -> Moments:
-    """Of a view that is not centred yet."""
-    matrix, roots = adopted(backend, view), _roots(view)
-    groups = _groups(backend, matrix, 3)
-    totals = [np.zeros((3, matrix.shape[1])) for _ in groups]
-    backend.run(
-        [
-            backend.sparse.measure(
-                matrix, _runs(backend, matrix, rows), (view.gain, roots, roots), out
-            )
-            for rows, out in zip(groups, totals, strict=True)
-        ]
-    )
+    """Of a view that is neither transposed nor centred yet."""
+    A = _Implicit(backend, view)
+    groups, factors = A.groups(3), (A.across, A.down, A.down)
+    totals = [np.zeros((3, view.shape[1])) for _ in groups]
+    pairs = zip(groups, totals, strict=True)
+    backend.run([backend.sparse.measure(A.S, A.runs(rows), factors, out) for rows, out in pairs])
     return _moments(reduce(iadd, totals), view.shape[0])
 
 
 def gram(backend: Backend, view: View) -> tuple[Array, Moments]:
-    """The upper triangle of AᵀA, for a view that is transposed or else not centred yet."""
-    matrix, roots, size = adopted(backend, view), _roots(view), view.shape[1]
-    mean = (view.shift + view.rest) * view.gain
-    factors = (roots, view.gain, mean) if view.transposed else (view.gain, roots, roots)
-    matrix = matrix.holding(matrix.csr.T.tocsr()) if view.transposed else matrix
-    workers = backend.workers(matrix)
-    groups = _groups(backend, matrix, 1, matrices_allowed(view, workers))
+    """The upper triangle of AᵀA, on the host, for a view that is transposed or not centred yet."""
+    A, size, workers = _Implicit(backend, view), view.shape[1], backend.workers(view.matrix)
+    groups = A.groups(1, matrices_allowed(view, workers))
     # Where there are too few matrices to go round, threads take their rows in turn.
-    step = -(-workers // len(groups))
+    step, factors = -(-workers // len(groups)), (A.across, A.down, A.left)
     grams, totals = [np.zeros((size, size)) for _ in groups], np.zeros((step, len(groups), 3, size))
     backend.run(
         [
-            backend.sparse.square(
-                matrix, _runs(backend, matrix, rows), factors, out, upper, slice(first, None, step)
-            )
+            backend.sparse.square(A.S, A.runs(rows), factors, out, upper, slice(first, None, step))
             for first in range(step)
             for rows, out, upper in zip(groups, totals[first], grams, strict=True)
         ]
     )
     upper, moments = reduce(iadd, grams), _moments(totals[0].sum(0), view.shape[0])
     if view.transposed:
-        pulls = moments.sums - mean @ mean / 2 * roots
+        weight = np.square(A.left).sum()
+        pulls = moments.sums - weight / 2 * A.right
         for rows in spans(0, size, 128):
-            upper[rows] -= pulls[rows, None] * roots + roots[rows, None] * pulls
+            upper[rows] -= pulls[rows, None] * A.right + A.right[rows, None] * pulls
         # The error goes with the size of the terms, and not with that of their difference.
-        moments.squares[:] += mean @ mean * roots**2
+        moments.squares[:] += weight * A.right**2
     return upper, moments
 
 
 def gram_product(backend: Backend, view: View, vectors: Array) -> Array:
     """V AᵀA."""
-    products = _Products(backend, view, len(vectors))
-    if not view.transposed:
-        return products.combination(products.scorer(vectors))
-    product = backend.xp.empty(vectors.shape)
-    axes = products.combination(lambda rows: vectors[:, rows].T)
-    products.scores(axes, product.T.__setitem__)
+    A, work, count = _Implicit(backend, view), backend.sparse, len(vectors)
+    score = A.scorer(vectors)
+    down, left, across, right = map(backend.upload, (A.down, A.left, A.across, A.right))
+
+    def job(group: slice, table: Array, tally: Array) -> Job:
+        for rows in A.runs(group, count):
+            scores = score(rows)
+            tally += left[rows] @ scores
+            scores *= down[rows, None]
+            work.multiply(A.S, rows, scores, table, transposed=True)
+            yield
+
+    groups = A.groups(count)
+    tables = [work.table(view.shape[1], count) for _ in groups]
+    tallies = [backend.xp.zeros(count) for _ in groups]
+    backend.run(list(map(job, groups, tables, tallies)))
+    product = backend.xp.ascontiguousarray(reduce(iadd, tables).T)
+    product *= across
+    product -= reduce(iadd, tallies)[:, None] * right
     return product
 
 
@@ -90,90 +92,61 @@ def project(
     backend: Backend, view: View, vectors: Array, receive: Callable[[slice, Array], None]
 ) -> None:
     """Hand `receive` each run of rows of AVᵀ."""
-    products = _Products(backend, view, len(vectors))
-    if view.transposed:
-        receive(slice(0, view.shape[0]), products.combination(lambda rows: vectors[:, rows].T).T)
-    else:
-        products.scores(vectors, receive)
+    A = _Implicit(backend, view)
+    score = A.scorer(vectors)
+
+    def job(group: slice) -> Job:
+        for rows in A.runs(group, len(vectors)):
+            receive(rows, score(rows))
+            yield
+
+    backend.run([job(group) for group in A.groups(0)])
 
 
-class _Products:
-    """Multiplies `count` vectors by A, never transposed, from either side."""
+class _Implicit:
+    """A = diag(down) · S · diag(across) − left · rightᵀ."""
 
-    def __init__(self, backend: Backend, view: View, count: int) -> None:
-        self.backend, self.matrix, self.count = backend, adopted(backend, view), count
-        self.gain = backend.upload(view.gain)
-        self.mean = backend.upload((view.shift + view.rest) * view.gain)
-        self.roots = None if view.roots is None else backend.upload(view.roots)[:, None]
+    def __init__(self, backend: Backend, view: View) -> None:
+        self.backend, self.S = backend, adopted(backend, view)
+        roots = np.ones(self.S.shape[0]) if view.roots is None else view.roots
+        sides = [(roots, roots), (view.gain, (view.shift + view.rest) * view.gain)]
+        if view.transposed:
+            self.S, sides = self.S.T, sides[::-1]
+        (self.down, self.left), (self.across, self.right) = sides
 
     def scorer(self, vectors: Array) -> Callable[[slice], Array]:
         """What gives some rows of AVᵀ."""
-        work, vectors = self.backend.sparse, vectors.astype(np.float64, copy=False)
-        table, bias = work.table(len(self.gain), self.count), -(vectors @ self.mean)
-        self.backend.xp.multiply(vectors.T, self.gain[:, None], out=table)
+        backend, work, count = self.backend, self.backend.sparse, len(vectors)
+        down, left, across, right = map(
+            backend.upload, (self.down, self.left, self.across, self.right)
+        )
+        table, centres = (
+            work.table(len(across), count),
+            backend.xp.einsum("ij,j->i", vectors, right),
+        )
+        backend.xp.multiply(vectors.T, across[:, None], out=table)
 
         def score(rows: slice) -> Array:
-            scores = work.table(rows.stop - rows.start, self.count)
-            work.multiply(self.matrix, rows, scores, table, transposed=False)
-            scores += bias
-            if self.roots is not None:
-                scores *= self.roots[rows]
+            scores = work.table(rows.stop - rows.start, count)
+            work.multiply(self.S, rows, scores, table, transposed=False)
+            scores *= down[rows, None]
+            scores -= left[rows, None] * centres
             return scores
 
         return score
 
-    def scores(self, vectors: Array, receive: Callable[[slice, Array], None]) -> None:
-        score = self.scorer(vectors)
+    def groups(self, table_width: int, most: float = np.inf) -> list[slice]:
+        """Rows with about equal entries for each job, if it repays a table of its own."""
+        S, table_bytes = self.S, max(8 * table_width * self.S.shape[1], 1)
+        count = int(min(self.backend.workers(S), most, 2 + S.nbytes // table_bytes))
+        shares = np.linspace(0, S.starts[-1], count + 1)[1:-1].astype(S.starts.dtype)
+        cuts = {0, *S.starts.searchsorted(shares).tolist(), S.shape[0]}
+        return [slice(*pair) for pair in pairwise(sorted(cuts))]
 
-        def job(group: slice) -> Job:
-            for rows in self._runs(group):
-                receive(rows, score(rows))
-                yield
-
-        self.backend.run([job(group) for group in _groups(self.backend, self.matrix, 0)])
-
-    def combination(self, factors: Callable[[slice], Array]) -> Array:
-        """YᵀA, given what makes some rows of Y."""
-        backend, work = self.backend, self.backend.sparse
-
-        def job(group: slice, table: Array, tally: Array) -> Job:
-            for rows in self._runs(group):
-                own = work.table(rows.stop - rows.start, self.count)
-                own[:] = factors(rows) if self.roots is None else factors(rows) * self.roots[rows]
-                work.multiply(self.matrix, rows, own, table, transposed=True)
-                tally += own.sum(0)
-                yield
-
-        groups = _groups(backend, self.matrix, self.count)
-        tables = [work.table(len(self.gain), self.count) for _ in groups]
-        tallies = [backend.xp.zeros(self.count) for _ in groups]
-        backend.run(list(map(job, groups, tables, tallies)))
-        total = reduce(iadd, tables)
-        total *= self.gain[:, None]
-        total -= self.mean[:, None] * reduce(iadd, tallies)
-        return total.T
-
-    def _runs(self, group: slice) -> Iterator[slice]:
-        longest = max(1, self.backend.block_bytes // (8 * self.count))
-        return self.matrix.runs(group, self.backend.sparse.run_entries, longest)
-
-
-def _groups(
-    backend: Backend, matrix: Sparse, table_width: int, most: float = np.inf
-) -> list[slice]:
-    """Rows with about equal entries for each job, if it repays a table of its own."""
-    starts, tables = matrix.starts, 8 * table_width * matrix.shape[1]
-    count = int(min(backend.workers(matrix), most, 2 + matrix.nbytes // max(tables, 1)))
-    cuts = starts.searchsorted(np.linspace(0, starts[-1], count + 1)[1:-1].astype(starts.dtype))
-    return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), matrix.shape[0]}))]
-
-
-def _runs(backend: Backend, matrix: Sparse, rows: slice) -> Iterator[slice]:
-    return matrix.runs(rows, backend.sparse.run_entries, LONGEST_RUN)
-
-
-def _roots(view: View) -> Floats:
-    return np.ones(view.matrix.shape[0]) if view.roots is None else view.roots
+    def runs(self, group: slice, vectors: int = 0) -> Iterator[slice]:
+        """For moments, or else short enough that their scores fill one block."""
+        longest = max(1, self.backend.block_bytes // (8 * vectors)) if vectors else LONGEST_RUN
+        return self.S.runs(group, self.backend.sparse.run_entries, longest)
 
 
 def _moments(totals: Floats, rows: int) -> Moments:

@@ -58,7 +58,7 @@ def gram(backend: Backend, view: View, precision: Precision) -> tuple[Array, Mom
     if view.is_sparse:
         if precision == "float64" and backend.costs(view.matrix).squares_sparse(view.matrix.fill):
             return sparse.gram(backend, view)
-        view = replace(view, matrix=sparse.adopted(backend, view))
+        view = replace(view, matrix=backend.sparse.filled_in(sparse.adopted(backend, view)))
     rows, columns = view.shape
     workers = backend.workers(view.matrix)
     groups = split(rows, matrices_allowed(view, workers))

@@ -21,10 +21,6 @@ def is_one_shot(X: Any) -> bool:
     return isinstance(X, Iterable) and not isinstance(X, Sequence | Mapping | Set)
 
 
-def is_dask(X: Any) -> bool:
-    return is_a(X, "dask.array", "Array")
-
-
 def is_frame(X: Any) -> bool:
     return is_a(X, "pandas", "DataFrame") or is_a(X, "polars", "DataFrame")
 
@@ -37,7 +33,7 @@ def as_source(X: Any) -> Matrix:
     """Anything that can be read again."""
     if type(X) is np.ndarray:
         return as_matrix(X)
-    if is_dask(X):
+    if is_a(X, "dask.array", "Array"):
         from .cluster import from_dask
 
         return from_dask(X)
@@ -74,6 +70,6 @@ def _as_parts(X: Any) -> Matrix:
 
 def _labelled(label: str, batch: Any) -> Matrix:
     with naming(label):
-        if is_dask(batch):
+        if is_a(batch, "dask.array", "Array"):
             raise TypeError("X is a list of Dask arrays. Join them with dask.array.concatenate.")
         return replace(_as_parts(batch), label=label)

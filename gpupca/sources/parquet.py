@@ -64,8 +64,9 @@ def open_parquet(path: Path, columns: Sequence[str]) -> Parts | None:
             for batch in file.iter_batches(length, columns=list(widths)):
                 values = [_values(batch[name], name, widths[name], start) for name in columns]
                 start += len(batch)
-                if len(values) > 1:  # Column-major, like the file.
-                    values = [np.concatenate([part.T for part in values], dtype=dtype).T]
+                if len(values) > 1:
+                    whole = np.empty((len(batch), width), dtype, "C" if lists else "F")
+                    values = [np.concatenate(values, axis=1, out=whole)]
                 yield values[0].astype(dtype, copy=False)
 
     return stored(str(path), (rows, width), dtype, arrays, names=None if lists else list(columns))

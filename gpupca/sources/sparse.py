@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,12 @@ class Sparse(Matrix):
             self, shape=csr.shape, piece=piece, device=device, fill=fill, csr=csr, starts=starts
         )
 
+    @cached_property
+    def T(self) -> Self:
+        """A copy, which work on the samples' side reads a feature at a time."""
+        with device_of(self.csr.data):
+            return self.holding(self.csr.T.tocsr())
+
     def runs(self, rows: slice, entries: int, longest: int) -> Iterator[slice]:
         """These rows, in runs of one row or else of at most so many entries and rows."""
         start, starts = rows.start, self.starts
@@ -82,12 +89,17 @@ class Sparse(Matrix):
 
     def less(self, origin: Array) -> Self:
         """Minus a row of floats, which fills in the columns where that is not zero."""
-        csr, far = self.host_data(), np.flatnonzero(origin)
-        near = scipy.sparse.csr_array(csr, dtype=np.float64, copy=True)
-        near.data[origin[near.indices] != 0] = 0
-        moved = scipy.sparse.csr_array(subtract(csr[:, far].toarray(), origin[far]))
-        moved = scipy.sparse.csr_array((moved.data, far[moved.indices], moved.indptr), self.shape)
-        return replace(self.holding(near + moved), dtype=np.dtype(self.result_dtype))
+        csr = self.host_data()
+        values, columns = csr.data[: csr.nnz].astype(np.float64), csr.indices[: csr.nnz]
+        far, at = np.flatnonzero(origin), np.flatnonzero((origin != 0)[columns])
+        values[at] = subtract(csr.data[at], origin[columns[at]])
+        moved = scipy.sparse.csr_array((values, columns, csr.indptr), self.shape)
+        if len(at) < len(far) * self.shape[0]:
+            absent = np.ones((self.shape[0], len(far)), bool)
+            absent[csr.indptr.searchsorted(at, "right") - 1, far.searchsorted(columns[at])] = False
+            rows, which = absent.nonzero()
+            moved -= scipy.sparse.csr_array((origin[far[which]], (rows, far[which])), self.shape)
+        return replace(self.holding(moved), dtype=np.dtype(self.result_dtype))
 
     def extents(self, factors: Array | None) -> Array:
         """Each column's largest size, once each row is multiplied by its factor."""

@@ -8,13 +8,14 @@ import re
 import cupy
 import cupy.cublas
 import cupyx
+import cupyx.scipy.sparse
 import pytest
 
 from gpupca import PCA, show_config
 
 from .. import stand_in
 from ..processes import ROOT
-from ..stand_in import arrays, cublas, machine
+from ..stand_in import arrays, cublas, machine, sparse
 
 ROOTS = {
     "cupy": cupy,
@@ -26,6 +27,7 @@ ROOTS = {
 }
 SOURCES = [*(ROOT / "gpupca").rglob("*.py"), *(ROOT / "benchmarks" / "gpu").glob("*.py")]
 ARRAY_NAMES = [name for name in vars(arrays.ndarray) if not name.startswith("_")]
+SPARSE_NAMES = [name for name in vars(sparse.spmatrix) if not name.startswith("_")]
 
 
 def parameters(function):
@@ -78,6 +80,7 @@ def test_a_planted_misspelling_is_caught(code):
     ("ours", "real", "names"),
     [
         (arrays.ndarray, cupy.ndarray, ARRAY_NAMES),
+        (sparse.spmatrix, cupyx.scipy.sparse.csr_matrix, SPARSE_NAMES),
         (machine.Stream, cupy.cuda.Stream, ["record", "wait_event", "synchronize"]),
         (machine.Event, cupy.cuda.Event, ["synchronize"]),
         (machine.Pool, cupy.cuda.MemoryPool, ["free_bytes", "used_bytes", "get_limit"]),

@@ -9,7 +9,7 @@ import cupyx.scipy.sparse
 import numpy as np
 
 from ...accuracy import Floats
-from ...sources.matrix import Array
+from ...sources.matrix import Array, Matrix
 from ...sources.sparse import Sparse
 from ..base import Factors, Job, SparseWork
 
@@ -19,11 +19,16 @@ class CudaSparse(SparseWork):
         self.device, self.run_entries = device, block_bytes // 8
 
     def adopt(self, matrix: Sparse) -> Sparse:
-        csr = matrix.csr
-        if matrix.device != self.device:
-            csr = matrix.host_data()
-            kept = csr.dtype in (np.float32, np.float64)
-            csr = cupyx.scipy.sparse.csr_matrix(csr if kept else csr.astype(matrix.result_dtype))
+        if matrix.device == self.device:
+            return matrix
+        csr = matrix.host_data()
+        kept = csr.dtype in (np.float32, np.float64)
+        return matrix.holding(
+            cupyx.scipy.sparse.csr_matrix(csr if kept else csr.astype(matrix.result_dtype))
+        )
+
+    def filled_in(self, matrix: Sparse) -> Matrix:
+        csr = self.adopt(matrix).csr
 
         def piece(rows: Any, columns: slice) -> Array:
             block = csr[rows, columns].tocoo()  # toarray would sort the entries first.
@@ -31,7 +36,7 @@ class CudaSparse(SparseWork):
             dense[block.row, block.col] = block.data
             return dense
 
-        return replace(matrix if csr is matrix.csr else matrix.holding(csr), piece=piece)
+        return replace(matrix, piece=piece, device=self.device)
 
     def table(self, rows: int, width: int) -> Array:
         return cupy.zeros((width, rows)).T  # cuSPARSE is given column-major arrays.
