@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from .progress import Bar
 from .sources.inputs import as_host
 from .sources.matrix import Array, Matrix, device_of
 from .sources.parts import Parts
+
+if TYPE_CHECKING:
+    from .sources.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class RowFunction:
         if not isinstance(source, Parts):
             return self(source)
         if source.is_remote:
-            return source.map(self, self.width)
+            return cast("Cluster", source).map(self, self.width)
         rows, results = source.shape[0], self.each_run(source)
         if source.device is not None:
             return concatenated(shown(results, progress, rows))

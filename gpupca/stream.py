@@ -120,9 +120,9 @@ class Stream:
             matrix, weights = self._waiting_rows()
             if not self.single and matrix.result_dtype is np.float32:
                 matrix = replace(matrix, dtype=np.dtype(np.float64))
-            return self, fit(
-                matrix, weights, replace(settings, backend=backend.name, progress=False)
-            )
+            if backend is backends.CPU and settings.backend != "auto":  # The card may be gone.
+                settings = replace(settings, backend="cpu")
+            return self, fit(matrix, weights, replace(settings, progress=False))
         whole = self.folded(backend)
         assert whole.totals is not None
         return whole, fit_totals(backend, whole.totals, self.single, settings)

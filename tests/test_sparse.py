@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpupca import PCA
 from gpupca.backends import threads
 
-from .promise import assert_promise, counts
+from .promise import assert_promise, centred, counts, true_variances
 
 SAME_WITHOUT_AVX2 = True
 TALL, WIDE = (9000, 150), (150, 9000)
@@ -134,6 +134,16 @@ def test_data_whose_dense_form_would_take_terabytes(shape, random):
     assert_allclose(pca.explained_variance_, X[:, [2, 1, 0]].toarray().var(0, ddof=1), rtol=1e-3)
     assert_allclose(scores.var(0, ddof=1), pca.explained_variance_, rtol=1e-8)
     assert peak < 500 * 8 * max(shape)
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_noise_beside_a_column_in_large_units(shape, backend, random, monkeypatch):
+    monkeypatch.delattr("gpupca.passes.products.decompose")  # It would fill in every column.
+    dense = counts(random, *shape).toarray()
+    dense[:, 0] = 1e7 * random.random(len(dense))
+    pca = PCA(1, backend=backend).fit(scipy.sparse.csr_array(dense))
+    others = true_variances(centred(dense))[1:].sum()
+    assert pca.noise_variance_ == pytest.approx(others / (min(shape) - 1), rel=1e-8)
 
 
 def test_the_other_methods(backend, random):

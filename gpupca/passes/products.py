@@ -118,6 +118,8 @@ def decompose(
 
 def unexplained(backend: Backend, view: View, axes: Array) -> float:
     """The sum of squares outside orthonormal `axes`."""
+    if view.is_sparse:
+        return sparse.unexplained(backend, view, axes)
     parts: list[Array] = []
     decompose(backend, view, axes, lambda _, __, miss: parts.append(_squares(backend, miss)))
     return math.fsum(parts)

@@ -4,6 +4,7 @@ The mean abᵀ is taken off products, so S is never filled in. That costs no acc
 that is largely zeros has a mean within a few deviations of zero, and the others were moved there.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import pairwise
@@ -20,6 +21,8 @@ from .layout import matrices_allowed
 
 # Gram matrices and moments take in at most this many rows at a time.
 LONGEST_RUN = 8192
+# A difference below this share of its terms has too few digits left.
+CANCELLED = 1e-5
 
 
 def adopted(backend: Backend, view: View) -> Sparse:
@@ -30,7 +33,7 @@ def adopted(backend: Backend, view: View) -> Sparse:
 
 
 def column_moments(backend: Backend, view: View) -> Moments:
-    """Of a view that is neither transposed nor centred yet."""
+    """Of a view that is not transposed, leaving its mean in."""
     A = _Implicit(backend, view)
     groups, factors = A.groups(3), (A.across, A.down, A.down)
     totals = [np.zeros((3, view.shape[1])) for _ in groups]
@@ -101,6 +104,31 @@ def project(
             yield
 
     backend.run([job(group) for group in A.groups(0)])
+
+
+def unexplained(backend: Backend, view: View, axes: Array) -> float:
+    """The sum of squares outside orthonormal `axes`, column by column.
+
+    Subtraction serves for most. Only those that the axes hold almost wholly are filled in.
+    """
+    A, raw, V = _Implicit(backend, view), column_moments(backend, view), backend.download(axes)
+    squares = raw.squares - A.right * (2 * raw.sums - A.right * np.square(A.left).sum())
+    images = backend.download(gram_product(backend, view, axes))
+    outside = squares - (V * (2 * images - images @ V.T @ V)).sum(0)
+    held = np.flatnonzero(outside < CANCELLED * squares)
+    stored, parts = A.S.host_data()[:, held], [np.delete(outside, held).sum()]
+
+    def receive(rows: slice, scores: Array) -> None:
+        scores = backend.download(scores)
+        for some in spans(rows.start, rows.stop, max(1, 2**16 // len(held))):
+            miss = stored[some].toarray() * A.across[held] * A.down[some, None]
+            miss -= A.left[some, None] * A.right[held]
+            miss -= scores[some.start - rows.start : some.stop - rows.start] @ V[:, held]
+            parts.append(np.square(miss).sum())
+
+    if len(held):
+        project(backend, view, axes, receive)
+    return math.fsum(parts)
 
 
 class _Implicit:

@@ -68,6 +68,7 @@ class Cluster(Parts):
         self.fold(lambda run, _, own: run.require_finite(own), lambda *_: None, weights, int)
 
     def map(self, function: Callable[[Matrix], Array], width: int | None) -> Any:
+        """A lazy array of what `function` gives for each chunk: rows this wide, or numbers."""
         dtype, opener, tail = self.result_dtype, self._opener(), () if width is None else (width,)
         like = self.array._meta
         like = (like.data if self.device is not None else np.empty(0)) if is_sparse(like) else like

@@ -63,10 +63,6 @@ class Parts(Matrix):
             advance(run.shape[0])
         return results[0]
 
-    def map(self, function: Callable[[Matrix], Array], width: int | None) -> Any:
-        """If remote: a lazy array of what `function` gives, in rows this wide or a number each."""
-        raise NotImplementedError
-
     def sample(self, weights: Array | None) -> Matrix:
         length = max(4, min(SAMPLED_RUN, 2**22 // self.shape[1]))
         runs = numbered(gathered(self.blocks(length), length), weights)
