@@ -90,5 +90,6 @@ def _torch(width, iterations, X, k):
         tensor = torch.sparse_coo_tensor(places, entries.data, X.shape, check_invariants=False)
     else:
         tensor = torch.from_numpy(X).to(torch.float64 if X.dtype == np.float64 else torch.float32)
-    roots = torch.pca_lowrank(tensor, q=min(width * k + 6, *X.shape), niter=iterations)[1]
+    with torch.sparse.check_sparse_tensor_invariants(False):
+        roots = torch.pca_lowrank(tensor, q=min(width * k + 6, *X.shape), niter=iterations)[1]
     return roots[:k].double().numpy() ** 2 / (X.shape[0] - 1)

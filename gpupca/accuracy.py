@@ -14,6 +14,8 @@ Precision = Literal["int16", "float16", "float32", "float64"]
 EPS = float(np.finfo(np.float64).eps)
 # The least correlation eigenvalue that a float64 Gram matrix can tell from zero.
 GRAM_NULL = 1e-12
+# From one reading of float64 data, the promise holds down to this share of the largest variance.
+STREAM_DEPTH = 1e-7
 # Inputs with at most this many entries are solved to rounding in float64.
 SMALL = 2**20
 

@@ -23,7 +23,7 @@ class Output:
                 rows * width * np.dtype(X.result_dtype).itemsize,
                 memory.host_bytes() if on_host else backend.memory_bytes(),
                 f"A result of {rows:,} × {width:,}",
-                "Pass fewer rows at a time.",
+                "Pass fewer rows at a time, or use transform_batches.",
             )
         self.array = (np if on_host else backend.xp).empty((rows, width), X.result_dtype)
 

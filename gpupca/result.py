@@ -45,7 +45,7 @@ def conclude(problem: Problem, attempt: Attempt, accurate: bool, reason: str) ->
     dtype, features = data.view.matrix.result_dtype, len(data.norms)
     values = np.concatenate([kept.values, np.zeros(count - len(kept.values))])
     deviations = np.sqrt(values) * data.unit
-    _require_in_range(deviations, dtype)
+    require_in_range(deviations.max(initial=0), dtype)
     axes = complete_axes(kept.vectors, count)
     orient(axes)
     others = min(math.floor(problem.samples), features) - count
@@ -98,8 +98,9 @@ def _left_over(problem: Problem, attempt: Attempt, count: int) -> float:
     return measured if measured > tolerance.null * attempt.total else 0.0
 
 
-def _require_in_range(deviations: Floats, dtype: Float) -> None:
-    largest, limits = deviations.max(initial=0), np.finfo(dtype)
+def require_in_range(largest: float, dtype: Float) -> None:
+    """Raise unless `dtype` can hold the square of the largest standard deviation."""
+    limits = np.finfo(dtype)
     if largest and not math.sqrt(limits.tiny) <= largest <= math.sqrt(limits.max):
         raise ValueError(
             f"X has a standard deviation of {largest:.3g}, whose square {dtype.__name__} cannot "

@@ -1,6 +1,7 @@
 """Apply a model to data of any kind, a run of rows at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from . import backends, memory
 from .progress import Bar
+from .sources import parts
 from .sources.inputs import as_host
-from .sources.matrix import Array, Matrix, device_of
+from .sources.matrix import Array, Matrix, device_of, spans
 from .sources.parts import Parts
 
 if TYPE_CHECKING:
@@ -30,14 +32,22 @@ class RowFunction:
         return backend.perform(lambda: self.method(backend, matrix))
 
     def each_run(self, source: Matrix) -> Iterator[Array]:
-        return map(self, source.runs() if isinstance(source, Parts) else [source])
+        """In runs that are short enough for the input and for the result."""
+        for run in source.runs() if isinstance(source, Parts) else [source]:
+            row_bytes = 8 * (self.width or 1) + run.copies * run.nbytes / run.shape[0]
+            length = max(1, int(4 * parts.RUN_BYTES / row_bytes))
+            if run.shape[0] <= length:
+                yield self(run)
+                continue
+            for member in run.members or [run]:  # Errors can then name it.
+                yield from (self(member.rows(some)) for some in spans(0, member.shape[0], length))
 
     def whole(self, source: Matrix, progress: bool) -> Array:
         """For all the rows, where they are."""
         if not isinstance(source, Parts):
             return self(source)
-        if source.is_remote:
-            return cast("Cluster", source).map(self, self.width)
+        if source.is_remote:  # The model may be changed before the result is computed.
+            return cast("Cluster", source).map(deepcopy(self), self.width)
         rows, results = source.shape[0], self.each_run(source)
         if source.device is not None:
             return concatenated(shown(results, progress, rows))

@@ -1,5 +1,7 @@
 """The batches seen so far. A stream is never changed, so a failed step loses nothing."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -12,7 +14,7 @@ from .backends import Backend
 from .fit import choose_backend, fit, fit_totals
 from .problem import Settings
 from .progress import Bar
-from .result import Fit
+from .result import Fit, require_in_range
 from .sources.inputs import as_matrix
 from .sources.matrix import Matrix
 from .sources.parts import joined
@@ -21,8 +23,8 @@ from .totals import Totals
 
 # Copies of small batches wait until there are this many bytes, or as many as a scatter matrix has.
 HOST_WAIT, CARD_WAIT = 2**25, 2**27
-# However small a batch is, holding it takes this much.
-LEAST_BYTES = 2**11
+# This many waiting batches are made into one, so that the next does not take ever longer to add.
+MOST_LOOSE = 256
 # The totals, their successor, one batch's share of that, and the waiting rows.
 MATRICES_HELD = 4
 
@@ -41,6 +43,10 @@ class Stream:
     waiting_bytes: float = 0
     device: int | None = None
     """The card that held the last batch."""
+    loose: int = 0
+    """How many of the last waiting batches are as they came."""
+    incidental: bool = False
+    """Whether it comes from a plain fit, whose caller may never carry on."""
 
     @classmethod
     def holding(
@@ -50,11 +56,27 @@ class Stream:
         if matrix.is_remote and matrix.shape[0] >= matrix.shape[1]:
             return cls(matrix.shape[1]).plus(matrix, weights, replace(settings, progress=False))
         single, copies = matrix.result_dtype is np.float32, (_copied(matrix, weights),)
-        return cls(matrix.shape[1], single, samples, None, copies, matrix.nbytes, matrix.device)
+        return cls(
+            matrix.shape[1],
+            single,
+            samples,
+            None,
+            copies,
+            matrix.nbytes,
+            matrix.device,
+            incidental=True,
+        )
 
     @property
     def has_room(self) -> bool:
         return MATRICES_HELD * 8 * self.features**2 <= memory.host_bytes()
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether its rows are fewer than its columns, and so smaller than their totals."""
+        return (
+            self.totals is None and sum(rows.shape[0] for rows, _ in self.waiting) < self.features
+        )
 
     def require_room(self) -> None:
         memory.require(
@@ -72,19 +94,31 @@ class Stream:
         require_usable(self.samples + samples, whole=False)
         backend = choose_backend(matrix, settings)[0]
         single = self.single and matrix.result_dtype is np.float32
-        grown = replace(self, single=single, samples=self.samples + samples, device=matrix.device)
+        grown = replace(
+            self,
+            single=single,
+            samples=self.samples + samples,
+            device=matrix.device,
+            incidental=False,
+        )
         if not samples:
             return grown
-        on_card = matrix.device is not None
-        most = max(CARD_WAIT if on_card else HOST_WAIT, 8 * self.features**2)
-        if matrix.nbytes > most / 2 or matrix.is_remote:
-            return grown._adding(backend, matrix, weights, settings.progress)
-        batch = _copied(matrix, weights)
-        if not batch[0].seems_finite():
-            matrix.require_finite(weights)
-        size = self.waiting_bytes + max(matrix.nbytes, LEAST_BYTES)
-        grown = replace(grown, waiting=(*self.waiting, batch), waiting_bytes=size)
-        return grown.folded(backend) if size >= most else grown
+        most = max(HOST_WAIT if matrix.device is None else CARD_WAIT, 8 * self.features**2)
+        if matrix.nbytes < most / 2 and not matrix.is_remote:
+            batch = _copied(matrix, weights)
+            largest = batch[0].largest()
+            if not math.isfinite(largest):
+                matrix.require_finite(weights)
+            # Only sizes that could not upset the totals may wait, or a later batch would be blamed.
+            if not largest > math.sqrt(np.finfo(matrix.result_dtype).max) / 4:
+                grown = grown._queued(batch)
+                return grown.folded(backend) if grown.waiting_bytes >= most else grown
+        grown = grown.folded(backend)._adding(backend, matrix, weights, settings.progress)
+        assert grown.totals is not None
+        if not settings.scale:
+            deviation = grown.totals.norms.max() / math.sqrt(max(grown.samples, 1))
+            require_in_range(max(deviation, 1), np.float32 if single else np.float64)
+        return grown
 
     def merged(self, other: Self, settings: Settings) -> Self:
         self.require_room()
@@ -96,6 +130,8 @@ class Stream:
             totals=_sum(self.totals, other.totals),
             waiting=self.waiting + other.waiting,
             waiting_bytes=self.waiting_bytes + other.waiting_bytes,
+            loose=0,
+            incidental=False,
         )
         crowded = both.waiting_bytes > max(HOST_WAIT, 8 * self.features**2)
         return both.folded(both._backend(settings)) if crowded else both
@@ -104,8 +140,8 @@ class Stream:
         """With no rows waiting."""
         if not self.waiting:
             return self
-        emptied = replace(self, waiting=(), waiting_bytes=0)
-        return emptied._adding(backend, *self._waiting_rows(), shown=False)
+        emptied = replace(self, waiting=(), waiting_bytes=0, loose=0)
+        return emptied._adding(backend, *_together(self.waiting), shown=False)
 
     def solved(self, settings: Settings) -> tuple[Self, Fit]:
         """The same stream, perhaps folded, and its fit."""
@@ -116,8 +152,8 @@ class Stream:
                 "repetitions, weights that are further from zero."
             )
         backend, rows = self._backend(settings), sum(matrix.shape[0] for matrix, _ in self.waiting)
-        if self.totals is None and (rows < self.features or rows * self.features <= SMALL):
-            matrix, weights = self._waiting_rows()
+        if self.keeps_rows or (self.totals is None and rows * self.features <= SMALL):
+            matrix, weights = _together(self.waiting)
             if not self.single and matrix.result_dtype is np.float32:
                 matrix = replace(matrix, dtype=np.dtype(np.float64))
             if backend is backends.CPU and settings.backend != "auto":  # The card may be gone.
@@ -128,9 +164,8 @@ class Stream:
         return whole, fit_totals(backend, whole.totals, self.single, settings)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plain host arrays. Rows are kept only where they are smaller than their totals."""
-        rows = sum(matrix.shape[0] for matrix, _ in self.waiting)
-        kept = self.folded(backends.CPU) if self.totals or rows >= self.features else self
+        """Plain host arrays."""
+        kept = self if self.keeps_rows else self.folded(backends.CPU)
         return {
             "features": kept.features,
             "single": kept.single,
@@ -145,6 +180,14 @@ class Stream:
         size = sum(matrix.nbytes for matrix, _ in waiting)
         vars(self).update(state, totals=totals, waiting=waiting, waiting_bytes=size, device=None)
 
+    def _queued(self, batch: Batch) -> Self:
+        waiting, loose = (*self.waiting, batch), self.loose + 1
+        if loose == MOST_LOOSE:
+            waiting, loose = (*waiting[:-loose], _copied(*_together(waiting[-loose:]))), 0
+        return replace(
+            self, waiting=waiting, waiting_bytes=self.waiting_bytes + batch[0].nbytes, loose=loose
+        )
+
     def _adding(
         self, backend: Backend, matrix: Matrix, weights: Floats | None, shown: bool
     ) -> Self:
@@ -157,12 +200,13 @@ class Stream:
             settings.backend, None if settings.backend != "auto" else self.device
         )
 
-    def _waiting_rows(self) -> Batch:
-        matrix = joined([matrix for matrix, _ in self.waiting])
-        if all(weights is None for _, weights in self.waiting):
-            return matrix, None
-        each = [np.ones(rows.shape[0]) if own is None else own for rows, own in self.waiting]
-        return matrix, np.concatenate(each)
+
+def _together(batches: Sequence[Batch]) -> Batch:
+    matrix = joined([matrix for matrix, _ in batches])
+    if all(weights is None for _, weights in batches):
+        return matrix, None
+    each = [np.ones(rows.shape[0]) if own is None else own for rows, own in batches]
+    return matrix, np.concatenate(each)
 
 
 def _copied(matrix: Matrix, weights: Floats | None) -> Batch:

@@ -104,6 +104,9 @@ def test_the_other_methods_are_lazy(X):
     for method, result in zip(methods, results, strict=True):
         assert result.shape == method(X).shape
         assert_allclose(result.compute(), method(X), atol=1e-9)
+    before = pca.transform(X)
+    pca.components_ *= -1
+    assert_allclose(results[0].compute(), before, atol=1e-9)
     assert pca.score(array) == pytest.approx(pca.score(X))
     assert_allclose(np.concatenate(list(pca.transform_batches(array))), pca.transform(X), atol=1e-9)
 

@@ -140,12 +140,18 @@ def test_paths(tmp_path):
     assert names(tmp_path) == ["[odd].npy", "s9.npy", "s10.npy", "s.npy"]
     assert names(f"{tmp_path}/s*.npy") == ["s9.npy", "s10.npy"]
     assert names([tmp_path / "s10.npy", tmp_path / "[odd].npy"]) == ["s10.npy", "[odd].npy"]
+    assert names(f"{tmp_path}/year=*") == ["s.npy"]
+    (tmp_path / "linked").mkdir()
+    for name in ("latest", "same"):
+        (tmp_path / "linked" / name).symlink_to(tmp_path / "year=1")
+    assert names(tmp_path / "linked") == ["s.npy"]
     with pytest.raises(FileNotFoundError, match="missing"):
         read([tmp_path, tmp_path / "missing*"])
     with pytest.raises(ValueError, match=r"README.md is not one of \.npy"):
         read(tmp_path / "README.md")
-    with pytest.raises(TypeError, match=r"gpupca\.read"):
-        PCA().fit(tmp_path)
+    for paths in (tmp_path, ["a.npy", "b.npy"]):
+        with pytest.raises(TypeError, match=r"gpupca\.read"):
+            PCA().fit(paths)
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -211,8 +217,8 @@ def test_parquet_columns(tmp_path, random):
         {"ID": range(9), "name": "x", "a": random.random(9), "b": np.arange(9) % 2}
     )
     frame.to_parquet(tmp_path / "1.parquet")
-    frame[["ID", "b", "a"]].to_parquet(tmp_path / "2.parquet")
-    frame[:0].to_parquet(tmp_path / "3.parquet")
+    frame[["b", "ID", "a"]].assign(userId=3).to_parquet(tmp_path / "2.parquet")
+    frame[:0].astype(object).to_parquet(tmp_path / "3.parquet")
     shards = read(tmp_path)
     assert (shards.columns, shards.set_aside) == (["a", "b"], ["ID", "name"])
     pca = PCA().fit(shards)
@@ -223,6 +229,13 @@ def test_parquet_columns(tmp_path, random):
     for column, problem in ("name", "'name' holds"), ("c", "no single column 'c'"):
         with pytest.raises(ValueError, match=f"1.parquet.*{problem}"):
             read(tmp_path, columns=column)
+
+
+def test_a_parquet_column_of_tensors(tmp_path, random):
+    X = random.random((9, 2, 3))
+    columns = {"n": np.arange(9), "v": pa.FixedShapeTensorArray.from_numpy_ndarray(X)}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert_array_equal(*read(tmp_path), X.reshape(9, 6))
 
 
 def test_parquet_lists_beside_floats_must_be_chosen(tmp_path):

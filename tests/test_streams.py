@@ -5,6 +5,7 @@ import pickle
 import sys
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,6 +141,7 @@ class TestCases:
             ([[1, 2, 3]], None, "3 features, but PCA is expecting 2"),
             ([[1, "x"]], None, "not a number"),
             ([[1, 2]], [-1], "not negative"),
+            ([[1.7e308, 0], [-1.7e308, 0]], None, "float64"),
             ([1, 2], None, "Expected 2D"),
         ],
     )
@@ -212,6 +214,8 @@ def test_too_few_rows_are_reported_when_a_result_is_read(random):
     pca.partial_fit(X[1:3])
     with pytest.raises(ValueError, match=r"n_components=4 .* n_samples=3"):
         pca.components_  # noqa: B018
+    assert not hasattr(pca, "mean_")
+    assert "PCA" in pca._repr_html_()
     assert_promise(pca.partial_fit(X[3:]), X)
     with pytest.raises(ValueError, match="n_features=6"):
         PCA(7).partial_fit(X)
@@ -238,6 +242,60 @@ def test_a_small_fit_carries_on_and_a_large_one_says_how(random):
 
 def test_a_pickle_holds_moments_and_not_rows(random):
     assert len(pickle.dumps(PCA(2).fit(random.random((10_000, 5))))) < 5000
+    wide = random.random((100, 500))
+    assert len(pickle.dumps(PCA(2).fit(wide))) < wide.nbytes / 10
+    assert PCA(2).fit(wide).partial_fit(wide).n_samples_ == 200
+
+
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_half_precision_batches(dtype, value):
+    pca = PCA().partial_fit(B.astype(dtype))
+    with pytest.raises(ValueError, match="at row 0, column 1"):
+        pca.partial_fit(np.array([[1, value]], dtype))
+    assert_promise(pca, B)
+
+
+def test_a_no_data_value_is_refused_on_arrival():
+    pca, bad = PCA().partial_fit(np.float32(B)), np.float32([[np.finfo("f4").min, 0]])
+    with pytest.raises(ValueError, match="float32 cannot hold"):
+        pca.partial_fit(bad)
+    assert_promise(pca, B)
+    assert_promise(pca.set_params(scale=True).partial_fit(bad), np.r_[B, bad])
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_very_many_single_rows(form, random):
+    X, pca = random.random((600, 3)), PCA()
+    for at in range(600):
+        pca.partial_fit(form(X[[at]]), sample_weight=2 if at % 7 else None)
+    assert len(pca._stream.waiting) < 100
+    assert_promise(pca, X, np.where(np.arange(600) % 7, 2, 1))
+
+
+def test_an_empty_frame_does_not_fix_the_width():
+    assert_promise(PCA().partial_fit(pd.DataFrame()).partial_fit(B), B)
+
+
+@pytest.mark.parametrize("gap", [1e-5, 1e-6])
+def test_incremental_pca_reads_an_array_again_for_its_faintest_axes(gap, random):
+    X = random.standard_normal((40_000, 30))
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    pca = IncrementalPCA().fit(X)
+    assert_promise(pca, X)
+    assert pca.partial_fit(X[:5]).n_samples_ == 40_005
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, pd.DataFrame])
+def test_transform_batches_cuts_up_data_in_memory(form, short_runs, random):
+    X = random.random((100_000, 8))
+    pca = PCA().fit(X)
+    batches = list(pca.transform_batches(form(X)))
+    assert len(batches) > 2
+    assert_allclose(np.concatenate(batches), pca.transform(X), atol=1e-12)
+    X[99_000, 1] = np.nan
+    with pytest.raises(ValueError, match="row 99000, column 1"):
+        list(pca.transform_batches(form(X)))
 
 
 def test_a_pickle_from_version_0_1_still_works():
@@ -293,6 +351,12 @@ class TestBatches:
                 with pytest.raises(ValueError, match=f"batch 2.*{message}"):
                     method(container([B, B[:0], bad]))
         assert_promise(pca, B)
+
+    def test_of_a_pair_the_first_is_used(self, container):
+        pairs = [(B[:2], 9 * B[:2]), [B[2:], [0, 1]]]
+        pca = PCA().fit(container(pairs))
+        assert_promise(pca, B)
+        assert_allclose(pca.transform(container(pairs)), B, atol=1e-15)
 
     def test_weights_run_through_them(self, container):
         batches = [B[:1], B[1:]]

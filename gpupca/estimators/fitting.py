@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy import SMALL
@@ -68,11 +68,11 @@ class Fitting(BaseEstimator):
             self._exact_moments("partial_fit")
         if is_one_shot(X):
             grown._take_batches(X, sample_weight, settings)
-        elif has_no_rows(X):
+        elif not has_no_rows(X):
+            grown._take(X, as_source(X), sample_weight, settings)
+        elif grown._stream or X.shape[1]:
             grown.__dict__.setdefault("n_features_in_", X.shape[1])
             grown._hold(grown._stream or Stream(X.shape[1]), settings)
-        else:
-            grown._take(X, as_source(X), sample_weight, settings)
         self.__dict__ = grown.__dict__
         return self
 
@@ -98,8 +98,14 @@ class Fitting(BaseEstimator):
         def __getattr__(self, name: str) -> Any:
             if self._unsolved is None or name not in self._RESULTS:
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            self._solve()
+            self._catch_up()
             return vars(self)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self._stream and self._stream.incidental and self._stream.keeps_rows:
+            del state["_stream"]  # Nobody expects a plain fit's pickle to hold their data.
+        return state
 
     def _without_results(self) -> Self:
         other = object.__new__(type(self))
@@ -164,6 +170,13 @@ class Fitting(BaseEstimator):
         self.__dict__.update(
             dict.fromkeys(self._COUNTS, int(samples) if samples % 1 == 0 else samples)
         )
+
+    def _catch_up(self) -> None:
+        """Solve for a reader, to whom a stream that cannot be solved yet is not fitted yet."""
+        try:
+            self._solve()
+        except ValueError as error:
+            raise NotFittedError(str(error)) from None
 
     def _solve(self) -> None:
         state = vars(self).copy()

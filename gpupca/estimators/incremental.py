@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
+from ..accuracy import STREAM_DEPTH
 from ..problem import Settings
 from ..sources.matrix import Matrix
 from ..stream import Stream
@@ -66,8 +69,12 @@ class IncrementalPCA(PCA):
         return self.batch_size or 5 * self.n_features_in_
 
     def _fit_source(self, X: Any, source: Matrix, sample_weight: Any, settings: Settings) -> None:
-        if Stream(source.shape[1]).has_room:
-            self._take(X, source, sample_weight, settings)
-            self._solve()
-        else:
+        if not Stream(source.shape[1]).has_room:
             super()._fit_source(X, source, sample_weight, settings)
+            return
+        self._take(X, source, sample_weight, settings)
+        self._solve()
+        variances, stream = self.explained_variance_, self._stream
+        if variances.dtype == np.float64 and (variances < STREAM_DEPTH * variances[:1]).any():
+            super()._fit_source(X, source, sample_weight, settings)  # This data can be read again.
+            self._stream = stream

@@ -196,6 +196,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
     def _model(self) -> Model:
         """Made from the public attributes at each call, since callers may flip or trim axes."""
         if "components_" not in vars(self):
+            self._catch_up()
             check_is_fitted(self, "components_")
         return Model(
             self.mean_,

@@ -95,6 +95,7 @@ def _tile_by_blas(backend: Backend, tile: Tile, workers: int) -> Job:
     dtype = view.matrix.result_dtype if cheap else np.float64
     width = columns.stop - columns.start
     length = block_rows(backend, view, workers, width * (2 - diagonal), dtype, depth=2048)
+    length = max(length, min(width, 2048))  # A block may be as large as its product.
     read_left = backend.reader(view, dtype)
     read_right = read_left if diagonal else backend.reader(view, dtype)
     multiply = _jittered_product(tile) if cheap else lambda a, b: a.T @ b

@@ -69,6 +69,8 @@ class Shards:
         formats.optional("pyarrow", path)
         from . import parquet
 
+        if parquet.is_empty(path):
+            return None
         if self._arguments[2] is None:
             used, others = parquet.default_columns(path)
             if not self.columns:
@@ -97,7 +99,7 @@ def read(
         Which array of a safetensors or HDF5 file to read. By default, its only 2D one.
     columns : str or list of str, optional
         Which Parquet columns to read, side by side. By default, its one column of lists, or else
-        every column of numbers but pandas's index and a first one of integers named like an id.
+        every column of numbers but pandas's index and integers named like an id.
     """
     entries = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not entries:
@@ -111,20 +113,21 @@ def read(
 
 def _expanded(entry: Paths) -> list[Path]:
     path = Path(entry).expanduser()
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            # Tools keep their own notes and unfinished files under such names.
-            if not any(part[0] in "._" for part in file.relative_to(path).parts)
-            and file.suffix.lower() in (*_ARRAYS, *_TABLES)
-            and not file.is_dir()
-        ]
-    else:
-        found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))
-    if not found:
+    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))
+    found = (file for match in matches for file in (_within(match) if match.is_dir() else [match]))
+    # A link, or a pattern that matches a folder and its files, can lead to a file twice.
+    distinct = {(file.parent.resolve(), file.name): file for file in found}
+    if not distinct:
         raise FileNotFoundError(f"There is no .npy, Parquet, safetensors or HDF5 file at {entry}.")
-    return sorted(found, key=_natural_order)
+    return sorted(distinct.values(), key=_natural_order)
+
+
+def _within(folder: Path) -> Iterator[Path]:
+    for name in glob.glob("**", root_dir=folder, recursive=True):
+        # Tools keep their own notes and unfinished files under names that start with . or _.
+        hidden, file = any(part[0] == "_" for part in Path(name).parts), folder / name
+        if not hidden and file.suffix.lower() in (*_ARRAYS, *_TABLES) and not file.is_dir():
+            yield file
 
 
 def _natural_order(path: Path) -> list[str | int]:

@@ -26,7 +26,7 @@ def is_frame(X: Any) -> bool:
 
 
 def has_no_rows(batch: Any) -> bool:
-    return getattr(batch, "ndim", 2) == 2 and tuple(getattr(batch, "shape", None) or ())[:1] == (0,)
+    return _is_table(batch) and isinstance(batch.shape[0], int) and batch.shape[0] == 0
 
 
 def as_source(X: Any) -> Matrix:
@@ -44,6 +44,7 @@ def each_batch(batches: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     """The batches that have rows, with what errors should call them."""
     found = False
     for number, batch in enumerate(batches):
+        batch = _samples_of(batch)
         if not has_no_rows(batch):
             found = True
             yield f"batch {number}", batch
@@ -51,10 +52,23 @@ def each_batch(batches: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         raise ValueError("X gave no rows. An iterator can be gone through only once.")
 
 
+def _is_table(value: Any) -> bool:
+    return len(getattr(value, "shape", None) or ()) == 2
+
+
+def _samples_of(batch: Any) -> Any:
+    """Of an (x, y) batch, x."""
+    is_pair = isinstance(batch, list | tuple) and batch and _is_table(batch[0])
+    return batch[0] if is_pair else batch
+
+
 def _as_parts(X: Any) -> Matrix:
     if isinstance(X, Shards):
         return X.matrix
-    if isinstance(X, str | os.PathLike):
+    first = X[0] if isinstance(X, Sequence) and len(X) else X
+    if isinstance(X, Mapping) and not _is_table(X):
+        raise TypeError(f"X is a {type(X).__name__}. Pass the array in it that holds the rows.")
+    if isinstance(first, str | os.PathLike):
         raise TypeError(
             f"X is a {type(X).__name__}. Pass a 2D array or, for files, gpupca.read(X)."
         )
@@ -63,7 +77,7 @@ def _as_parts(X: Any) -> Matrix:
         return stored.chunked("X", X)
     if stored.is_large_memmap(X):
         return stored.from_memmap(X)
-    if isinstance(X, Sequence) and len(X) and len(getattr(X[0], "shape", None) or ()) == 2:
+    if first is not X and _is_table(_samples_of(first)):
         return chained([_labelled(label, batch) for label, batch in each_batch(X)])
     return as_matrix(X)
 

@@ -73,6 +73,11 @@ class Matrix:
         count = min(SAMPLE_ROWS, max(4, 2**18 // self.shape[1]))
         return wrap(self.host_piece(spread_rows(self.shape[0], count, weights)))
 
+    def rows(self, some: slice) -> "Matrix":
+        """A run of its rows."""
+        part = wrap(self.piece(some, EVERY), self.device, self.names)
+        return replace(part, label=self.label, first_row=self.first_row + some.start)
+
     def copy(self) -> "Matrix":
         """In memory of its own, on the same device."""
         whole = self.piece(EVERY, EVERY)
@@ -121,11 +126,16 @@ class Matrix:
                 row, column = np.unravel_index(bad.argmax(), bad.shape)
                 self.reject(piece[row, column], rows.start + int(row), int(column))
 
-    def seems_finite(self) -> bool:
-        """A quick look, on its own device, at data that is all at hand."""
+    def largest(self) -> float:
+        """The size of the largest entry, or NaN if there is one. For a little data."""
         whole = self.piece(EVERY, EVERY)
+        if self.device is None and whole.dtype.name.endswith("float16") and whole.dtype.isnative:
+            # Sizes are in the order of their bits, which NumPy compares ten times as fast.
+            return float(
+                (whole.view(np.uint16) & 0x7FFF).max(keepdims=True).view(whole.dtype)[0, 0]
+            )
         with device_of(whole):
-            return bool(np.isfinite(whole).all())
+            return float(np.abs(whole).max())
 
     def reject(self, value: float, row: int, column: int) -> NoReturn:
         what = "NaN" if np.isnan(value) else "infinity"

@@ -17,7 +17,13 @@ from .stored import reading, stored
 
 # Arrow decodes this many entries at once, which bounds its memory and keeps them in the cache.
 BATCH_ENTRIES = 2**20
-_ID = re.compile(r"|(\w*[_ ])?(id|idx|index)|row|unnamed: 0", re.IGNORECASE)
+_ID = re.compile(r"(?i:|(.*[_ ])?(id|idx|index)|row|unnamed: 0)|.*[a-z]I[dD]")
+
+
+def is_empty(path: Path) -> bool:
+    """Its columns' types, and its lists' length, then mean little."""
+    with reading(str(path)):
+        return not pyarrow.parquet.read_metadata(path).num_rows
 
 
 def default_columns(path: Path) -> tuple[list[str], list[str]]:
@@ -33,21 +39,16 @@ def default_columns(path: Path) -> tuple[list[str], list[str]]:
             f"{path} could hold its features in any of {sorted({*lists, *floats})}. Name the ones "
             "to use, as in columns=" + repr(lists[:1]) + "."
         )
-    first = schema.field(0)
-    numbers_rows = pyarrow.types.is_integer(first.type) and _ID.fullmatch(first.name)
-    used = lists or [field.name for field in fields if not (numbers_rows and field == first)]
+    used = lists or [field.name for field in fields if not _is_id(field)]
     if not used:
         raise ValueError(f"{path} has no column of numbers, or of lists of them: {schema.names}.")
     chosen = set(used)
     return used, [name for name in schema.names if name not in chosen]
 
 
-def open_parquet(path: Path, columns: Sequence[str]) -> Parts | None:
-    """None if it has no rows, since lists then have no length."""
+def open_parquet(path: Path, columns: Sequence[str]) -> Parts:
     with reading(str(path)), _open(path) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
-    if not rows:
-        return None
     with naming(str(path)):
         types = [_type_of(schema, name) for name in columns]
     lists = [name for name, kind in zip(columns, types, strict=True) if _is_list(kind)]
@@ -86,13 +87,23 @@ def _type_of(schema: Any, name: str) -> Any:
     return kind
 
 
+def _is_id(field: Any) -> bool:
+    return pyarrow.types.is_integer(field.type) and bool(_ID.fullmatch(field.name))
+
+
+def _stored_type(kind: Any) -> Any:
+    """An extension type, such as a tensor, is held in a plain one."""
+    return getattr(kind, "storage_type", kind)
+
+
 def _is_list(kind: Any) -> bool:
+    kind = _stored_type(kind)
     return isinstance(kind, pyarrow.ListType | pyarrow.LargeListType | pyarrow.FixedSizeListType)
 
 
 def _dtype(kind: Any) -> Any:
     """NumPy's type for a column's numbers, or None if it holds anything else."""
-    kind, types = kind.value_type if _is_list(kind) else kind, pyarrow.types
+    kind, types = _stored_type(kind).value_type if _is_list(kind) else kind, pyarrow.types
     if types.is_decimal(kind):
         return np.dtype(np.float64)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
@@ -103,6 +114,7 @@ def _dtype(kind: Any) -> Any:
 def _values(column: Any, name: str, width: int, start: int) -> Array:
     """A column's numbers, with a row for each of its rows."""
     if _is_list(column.type):
+        column = getattr(column, "storage", column)
         lengths = pyarrow.compute.list_value_length(column).fill_null(0).to_numpy()
         if (odd := lengths != width).any():
             raise ValueError(

@@ -88,8 +88,8 @@ class Parts(Matrix):
         """With each block changed as it is read."""
         return replace(self, read=lambda length: map(change, self.read(length)))
 
-    def seems_finite(self) -> bool:
-        return all(run.seems_finite() for run in self.runs())
+    def largest(self) -> float:
+        return float(np.max([run.largest() for run in self.runs()]))
 
     def require_finite(self, weights: Array | None = None) -> None:
         for block, _, own in numbered(self.blocks(max(1, 2**22 // self.shape[1])), weights):
@@ -98,8 +98,9 @@ class Parts(Matrix):
 
 def chained(parts: Sequence[Matrix]) -> Parts:
     """One after another. They must have the same columns."""
-    for part in parts[1:]:
-        require_like(part, parts[0].shape[1], parts[0].names, parts[0].label)
+    named = next((part for part in parts if part.names is not None), parts[0])
+    for part in parts:
+        require_like(part, named.shape[1], named.names, named.label)
     dtypes = {part.dtype for part in parts}
     singles = all(result_dtype_of(dtype) is np.float32 for dtype in dtypes)
     dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(np.float32 if singles else np.float64)
@@ -117,7 +118,7 @@ def chained(parts: Sequence[Matrix]) -> Parts:
         shape,
         dtype,
         device=devices.pop() if len(devices) == 1 else None,
-        names=parts[0].names,
+        names=named.names,
         fill=fill,
         read=read,
         fetch_cost=max(part.fetch_cost if isinstance(part, Parts) else 0 for part in parts),

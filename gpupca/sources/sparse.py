@@ -69,6 +69,11 @@ class Sparse(Matrix):
             rows = self.csr[spread_rows(self.shape[0], SAMPLE_ROWS, weights)]
         return self.holding(rows if self.device is None else rows.get())
 
+    def rows(self, some: slice) -> Self:
+        with device_of(self.csr.data):
+            part = self.holding(self.csr[some])
+        return replace(part, first_row=self.first_row + some.start, members=())
+
     def copy(self) -> Self:
         with device_of(self.csr.data):
             return type(self)(self.shape, self.dtype, copies=True).holding(self.csr.copy())
@@ -112,15 +117,15 @@ class Sparse(Matrix):
 
     def cleared(self, weights: Array) -> Self:
         """Without any NaN or infinity in the rows that have no weight."""
-        if weights.all() or self.seems_finite():
+        if weights.all() or np.isfinite(self.largest()):
             return self
         csr = self.host_data().copy()
         csr.data[np.repeat(weights == 0, np.diff(csr.indptr))] = 0
         return self.holding(csr)
 
-    def seems_finite(self) -> bool:
+    def largest(self) -> float:
         with device_of(self.csr.data):
-            return bool(np.isfinite(self.csr.data).all())
+            return float(np.abs(self.csr.data).max()) if self.csr.nnz else 0
 
     def require_finite(self, weights: Array | None = None) -> None:
         for member, _, own in numbered(self.members, weights):

@@ -11,8 +11,6 @@ from . import machine
 
 class ndarray:
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
-        if ufunc is np.isfinite:
-            return on_card(ufunc)(*inputs)
         if any(isinstance(value, np.ndarray) and value.ndim for value in inputs):
             return NotImplemented
         return on_card(ufunc)(*inputs, **kwargs)
