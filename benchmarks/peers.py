@@ -44,7 +44,8 @@ def peers(workload):
         and not workload.fill
     ):
         found.insert(2, [Contender("faiss PCAMatrix", _faiss)])
-    if "torch" not in absent():
+    # It centres sparse data with a dense matrix of the same shape.
+    if "torch" not in absent() and not (workload.fill and workload.rows * workload.columns > 1e9):
         found.append(
             [
                 Contender(f"torch.pca_lowrank q={width}k+6 niter={n}", partial(_torch, width, n))

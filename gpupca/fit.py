@@ -10,7 +10,8 @@ from . import backends, memory, passes, routes, selection
 from .accuracy import GRAM_NULL, SMALL, Floats, Tolerance
 from .backends.base import Backend, Moments
 from .hardware import Card
-from .plan import Facts, Plan, make_plan, plan_for_totals, transfer_pays
+from .plan import Plan, make_plan, plan_for_totals, transfer_pays
+from .prices import Facts
 from .problem import Problem, Settings
 from .progress import Bar
 from .result import Fit, conclude
@@ -21,6 +22,7 @@ from .sources.view import View, rough_view
 from .sources.weights import require_usable, total_weight
 from .totals import Totals
 
+# Up to this many components, wide data in several parts is iterated on as it comes.
 FEW = 32
 
 

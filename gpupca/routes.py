@@ -10,7 +10,7 @@ import numpy as np
 from . import passes
 from .accuracy import GRAM_NULL, SMALL, Float, Floats, Spectrum
 from .backends.base import Moments
-from .plan import Route
+from .prices import Route
 from .problem import Centred, Problem
 from .rounding import Rounding
 from .scatter import Scatter
@@ -200,10 +200,8 @@ def _without_nulls(problem: Problem, attempt: Attempt) -> Iterator[Attempt]:
     if problem.wide:
         sketch = problem.read(passes.scores, data.view.T, vectors, np.float64)
     else:
-        sketch, problem.passes = (
-            problem.read(passes.sketch, data.view, vectors)[1],
-            problem.passes + 1,
-        )
+        sketch = problem.read(passes.sketch, data.view, vectors)[1]
+        problem.passes += 1  # It reads the data twice.
     found = from_factor(backend, sketch, data.norms, problem.tolerance.null, len(sketch))
     known = spectrum.head(len(found.values))
     spectrum = found.worsened(known.errors, known.residuals)

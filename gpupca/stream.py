@@ -55,15 +55,13 @@ class Stream:
         """Of a little data that is known to be sound."""
         if matrix.is_remote and matrix.shape[0] >= matrix.shape[1]:
             return cls(matrix.shape[1]).plus(matrix, weights, replace(settings, progress=False))
-        single, copies = matrix.result_dtype is np.float32, (_copied(matrix, weights),)
         return cls(
             matrix.shape[1],
-            single,
-            samples,
-            None,
-            copies,
-            matrix.nbytes,
-            matrix.device,
+            single=matrix.result_dtype is np.float32,
+            samples=samples,
+            waiting=(_copied(matrix, weights),),
+            waiting_bytes=matrix.nbytes,
+            device=matrix.device,
             incidental=True,
         )
 
@@ -93,6 +91,8 @@ class Stream:
         samples = total_weight(weights, matrix.shape[0])
         require_usable(self.samples + samples, whole=False)
         backend = choose_backend(matrix, settings)[0]
+        if not samples:
+            return self
         single = self.single and matrix.result_dtype is np.float32
         grown = replace(
             self,
@@ -101,8 +101,6 @@ class Stream:
             device=matrix.device,
             incidental=False,
         )
-        if not samples:
-            return grown
         most = max(HOST_WAIT if matrix.device is None else CARD_WAIT, 8 * self.features**2)
         if matrix.nbytes < most / 2 and not matrix.is_remote:
             batch = _copied(matrix, weights)
@@ -154,8 +152,6 @@ class Stream:
         backend, rows = self._backend(settings), sum(matrix.shape[0] for matrix, _ in self.waiting)
         if self.keeps_rows or (self.totals is None and rows * self.features <= SMALL):
             matrix, weights = _together(self.waiting)
-            if not self.single and matrix.result_dtype is np.float32:
-                matrix = replace(matrix, dtype=np.dtype(np.float64))
             if backend is backends.CPU and settings.backend != "auto":  # The card may be gone.
                 settings = replace(settings, backend="cpu")
             return self, fit(matrix, weights, replace(settings, progress=False))

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from gpupca.hardware import Card
-from gpupca.plan import Facts, make_plan, transfer_pays
+from gpupca.plan import make_plan, transfer_pays
+from gpupca.prices import Facts
 
 
 def facts(samples, features, count, single=True, **others):
@@ -27,6 +28,13 @@ def facts(samples, features, count, single=True, **others):
         (facts(70_000, 784, 50, single=False), "scatter", "int16"),
         (facts(70_000, 784, 700, single=False), "scatter", "float64"),
         (facts(300, 500_000, 20), "scatter", "int16"),
+        (facts(200_000, 1024, 3), "krylov", "float32"),
+        (facts(200_000, 1024, 3, in_parts=True, fetch=400), "scatter", "int16"),
+        (facts(2000, 100_000, 20), "krylov", "float32"),
+        (facts(8000, 8000, None, share=True), "krylov", "float32"),
+        (facts(200_000, 768, None, share=True), "scatter", "int16"),
+        (facts(100_000, 2000, 50, fill=0.07), "scatter", "float64"),
+        (facts(100_000, 50_000, 50, fill=0.002), "krylov", "float64"),
         (facts(8000, 8000, 32), "krylov", "float32"),
         (facts(8000, 8000, 32, single=False), "krylov", "float64"),
         (facts(30_000, 1_000_000, 20), "krylov", "float32"),

@@ -2,11 +2,11 @@
 
 import sys
 import tracemalloc
+from importlib import import_module
 
 import numpy as np
 import pytest
 import scipy.sparse
-import sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpupca import PCA
@@ -42,7 +42,7 @@ FORMS = {
     "float32": lambda X: X.astype("f4"),
     "uint16": lambda X: X.astype("u2"),
     "long double": lambda X: X.astype("g"),
-    "PyData": sparse.COO.from_scipy_sparse,
+    "PyData": lambda X: import_module("sparse").COO.from_scipy_sparse(X),
 }
 
 

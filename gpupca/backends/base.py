@@ -94,6 +94,8 @@ class SparseWork(ABC):
 
     run_entries: int
     """How many stored entries to take at once."""
+    run_rows: int
+    """And how many rows, when adding up columns."""
 
     @abstractmethod
     def adopt(self, matrix: Sparse) -> Sparse:

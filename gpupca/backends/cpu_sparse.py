@@ -13,7 +13,7 @@ from .base import Factors, Job, SparseWork
 
 
 class CpuSparse(SparseWork):
-    run_entries = 2**19
+    run_entries, run_rows = 2**19, 2**13
 
     def adopt(self, matrix: Sparse) -> Sparse:
         csr = matrix.host_data()

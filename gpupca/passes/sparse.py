@@ -19,8 +19,6 @@ from ..sources.sparse import Sparse
 from ..sources.view import View
 from .layout import matrices_allowed
 
-# Gram matrices and moments take in at most this many rows at a time.
-LONGEST_RUN = 8192
 # A difference below this share of its terms has too few digits left.
 CANCELLED = 1e-5
 
@@ -173,8 +171,9 @@ class _Implicit:
 
     def runs(self, group: slice, vectors: int = 0) -> Iterator[slice]:
         """For moments, or else short enough that their scores fill one block."""
-        longest = max(1, self.backend.block_bytes // (8 * vectors)) if vectors else LONGEST_RUN
-        return self.S.runs(group, self.backend.sparse.run_entries, longest)
+        work = self.backend.sparse
+        longest = max(1, self.backend.block_bytes // (8 * vectors)) if vectors else work.run_rows
+        return self.S.runs(group, work.run_entries, longest)
 
 
 def _moments(totals: Floats, rows: int) -> Moments:

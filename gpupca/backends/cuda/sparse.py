@@ -16,7 +16,8 @@ from ..base import Factors, Job, SparseWork
 
 class CudaSparse(SparseWork):
     def __init__(self, device: int, block_bytes: int) -> None:
-        self.device, self.run_entries = device, block_bytes // 8
+        self.device = device
+        self.run_entries = self.run_rows = block_bytes // 8
 
     def adopt(self, matrix: Sparse) -> Sparse:
         if matrix.device == self.device:
