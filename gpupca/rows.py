@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from .sources.cluster import Cluster
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RowFunction:
     """Something that a model gives for each row. It can travel to a cluster's workers."""
 
@@ -29,7 +30,7 @@ class RowFunction:
 
     def __call__(self, matrix: Matrix) -> Array:
         backend = backends.choose_for_rows(self.backend, matrix.device)
-        return backend.perform(lambda: self.method(backend, matrix))
+        return backend.perform(partial(self.method, backend, matrix))
 
     def each_run(self, source: Matrix) -> Iterator[Array]:
         """In runs that are short enough for the input and for the result."""

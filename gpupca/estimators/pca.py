@@ -13,7 +13,7 @@ from ..accuracy import Floats
 from ..model import Model
 from ..report import Report, Summary
 from ..rows import RowFunction, concatenated, shown
-from ..sources.inputs import as_host, naming
+from ..sources.inputs import as_host, as_matrix, naming
 from ..sources.kinds import as_source, each_batch, is_one_shot
 from ..sources.matrix import Array, Matrix
 from ..sources.weights import as_weights, require_usable
@@ -223,6 +223,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
 
     def _apply(self, function: RowFunction, X: Any, check: Check | None = None) -> Array:
         check = check or self._are_features
+        if type(X) is np.ndarray:  # A single row's time is mostly in finding its way.
+            check(X, matrix := as_matrix(X))
+            return function(matrix)
         if is_one_shot(X):
             return concatenated(self._each_batch(function, X, check))
         check(X, source := as_source(X))

@@ -43,17 +43,19 @@ def project(
         return
     vectors, width = vectors.astype(dtype, copy=False), _strip_width(backend, view)
     raw, product = False, None
-    if mild and not view.is_extreme:
+    scaled = (view.gain != 1).any()
+    if mild and not (scaled and view.is_extreme):
         raw = is_in_place(backend, view, dtype)
-        scaled, offset = _for_raw_data(backend, view, vectors, dtype)
+        stretched = vectors * backend.upload(view.gain.astype(dtype)) if scaled else vectors
+        offset = _centre_scores(backend, view, stretched, dtype)
         if raw and view.matrix.size <= SMALL and width == columns:  # Quicker than a pass.
-            found = backend.multiply(view.matrix.piece(EVERY, EVERY), scaled.T, out)
+            found = backend.multiply(view.matrix.piece(EVERY, EVERY), stretched.T, out)
             found += offset
             receive(slice(0, rows), found)
             return
-        product = backend.fused_raw_projection(view, scaled, dtype)
+        product = backend.fused_raw_projection(view, stretched, dtype)
         if raw or product:
-            vectors, bias = scaled, offset
+            vectors, bias = stretched, offset
     product = product or backend.fused_projection(view, vectors, dtype)
     workers = backend.workers(view.matrix)
     held = max(1 if product or raw else width, count if out is None else min(count, ROW_UNIT))
@@ -84,16 +86,12 @@ def scores(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array:
     return found.T
 
 
-def _for_raw_data(
-    backend: Backend, view: View, vectors: Array, dtype: Float
-) -> tuple[Array, Array]:
-    """The vectors and bias that give the view's scores from the data as it is stored."""
-    if (view.gain != 1).any():
-        vectors = vectors * backend.upload(view.gain.astype(dtype))
+def _centre_scores(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array:
+    """What takes the view's mean off the products of its data as that is stored."""
     mean = backend.upload((-view.shift - view.rest).astype(dtype))
     if view.matrix.size > SMALL:  # BLAS's threads would go on spinning through the pass.
-        return vectors, (vectors * mean).sum(1)[None]
-    return vectors, backend.multiply(mean[None], vectors.T)
+        return (vectors * mean).sum(1)[None]
+    return backend.multiply(mean[None], vectors.T)
 
 
 def _by_blas(backend: Backend, view: View, thin: Array, width: int, raw: bool) -> Product:
