@@ -114,7 +114,10 @@ def unexplained(backend: Backend, view: View, axes: Array) -> float:
     images = backend.download(gram_product(backend, view, axes))
     outside = squares - (V * (2 * images - images @ V.T @ V)).sum(0)
     held = np.flatnonzero(outside < CANCELLED * squares)
-    stored, parts = A.S.host_data()[:, held], [np.delete(outside, held).sum()]
+    parts = [np.delete(outside, held).sum()]
+    if not len(held):
+        return float(parts[0])
+    stored = A.S.host_data()[:, held]
 
     def receive(rows: slice, scores: Array) -> None:
         scores = backend.download(scores)
@@ -124,8 +127,7 @@ def unexplained(backend: Backend, view: View, axes: Array) -> float:
             miss -= scores[some.start - rows.start : some.stop - rows.start] @ V[:, held]
             parts.append(np.square(miss).sum())
 
-    if len(held):
-        project(backend, view, axes, receive)
+    project(backend, view, axes, receive)
     return math.fsum(parts)
 
 

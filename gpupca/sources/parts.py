@@ -75,16 +75,11 @@ class Parts(Matrix):
             return np.concatenate([run.host_data() for run in self.runs()])
         return scipy.sparse.vstack([run.host_data() for run in self.runs()], "csr")
 
-    def dense(self, dtype: np.dtype) -> Self:
-        return replace(self.changed(lambda block: block.dense(dtype)), dtype=dtype, fill=None)
-
     def less(self, origin: Array) -> Self:
-        moved = self.changed(lambda block: block.less(origin))
-        return replace(moved, dtype=np.dtype(self.result_dtype))
+        def read(length: int) -> Iterator[Matrix]:
+            return (block.less(origin) for block in self.read(length))
 
-    def changed(self, change: Callable[[Matrix], Matrix]) -> Self:
-        """With each block changed as it is read."""
-        return replace(self, read=lambda length: map(change, self.read(length)))
+        return replace(self, dtype=np.dtype(self.result_dtype), read=read)
 
     def largest(self) -> float:
         return float(np.max([run.largest() for run in self.runs()]))
