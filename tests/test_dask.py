@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import sparse
-from distributed import Client, LocalCluster, get_worker
+from distributed import Client, LocalCluster, get_worker, wait
 from numpy.testing import assert_allclose
 
 from gpupca import PCA, IncrementalPCA
@@ -34,7 +34,13 @@ def X(random):
 def cluster():
     paths = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
     options = {"host": "127.0.0.1", "dashboard_address": None, "env": {"PYTHONPATH": paths}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster:
+    # Left to itself, the scheduler now and then moves a chunk to an idle worker. With no stealing
+    # and a link that it believes slow, whatever travels is what our graph needs.
+    frugal = {"distributed.scheduler.work-stealing": False, "distributed.scheduler.bandwidth": 1000}
+    with (
+        dask.config.set(frugal),
+        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,
+    ):
         yield cluster
 
 
@@ -128,6 +134,7 @@ def test_on_a_cluster_only_small_matrices_travel(client, solver):
         return sum(entry["total"] for entry in dask_worker.transfer_outgoing_log)
 
     array = made().persist()
+    wait(array)
     X = made().compute(scheduler="synchronous")
     before = sum(client.run(received).values())
     pca = PCA(3, svd_solver=solver).fit(array)
