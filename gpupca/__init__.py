@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from .config import show_config
     from .estimators.incremental import IncrementalPCA
     from .estimators.pca import PCA
+    from .estimators.saving import load
     from .sources.files import read
 
-__all__ = ["PCA", "IncrementalPCA", "read", "show_config"]
+__all__ = ["PCA", "IncrementalPCA", "load", "read", "show_config"]
 _HOMES = {
     "PCA": ".estimators.pca",
     "IncrementalPCA": ".estimators.incremental",
+    "load": ".estimators.saving",
     "read": ".sources.files",
     "show_config": ".config",
 }

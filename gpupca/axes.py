@@ -18,6 +18,13 @@ def complete_axes(axes: Floats, count: int) -> Floats:
     return np.concatenate([axes, extra])
 
 
+def signs_towards(axes: Floats, reference: Floats) -> Floats:
+    """-1 for each axis that points away from the reference's in the same place, and otherwise 1."""
+    signs, count = np.ones(len(axes), axes.dtype), min(len(axes), len(reference))
+    signs[:count][np.einsum("ij,ij->i", axes[:count], reference[:count], dtype=np.float64) < 0] = -1
+    return signs
+
+
 def orient(axes: Floats) -> None:
     """Make each row's largest entry positive or, among near ties, the first. Works in place."""
     highest, lowest = axes.max(1), -axes.min(1)

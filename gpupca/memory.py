@@ -5,6 +5,8 @@ import math
 import os
 from pathlib import Path
 
+import numpy as np
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -25,3 +27,12 @@ def require(needed: float, available: float, work: str, way_out: str) -> None:
             f"{work} needs about {needed / 1e9:,.3f} GB of memory, and there are "
             f"{available / 1e9:,.3f} GB. {way_out}"
         )
+
+
+def require_result(rows: int, width: int, dtype: type, available: float) -> None:
+    require(
+        rows * width * np.dtype(dtype).itemsize,
+        available,
+        f"A result of {rows:,} × {width:,}",
+        "Pass fewer rows at a time, or use transform_batches.",
+    )

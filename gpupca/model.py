@@ -11,7 +11,7 @@ from . import memory, passes
 from .accuracy import Float, Floats
 from .backends.base import Backend
 from .output import Output
-from .sources.matrix import Array, Matrix, exact_origin
+from .sources.matrix import Array, Matrix, exact_origin, wrap
 from .sources.view import View
 
 # Past this cancellation, whitening would show float32's rounding.
@@ -39,6 +39,9 @@ class Model:
     variances: Floats
     noise: float
     digits: Digits
+    whiten: bool | str = False
+    """Whether scores are divided by `deviations` and, with "zca", turned back by the axes."""
+    eps: float = 0.0
 
     @classmethod
     def rounded(
@@ -64,33 +67,66 @@ class Model:
         rest = (origin - mean) + self.mean + self.digits.mean
         return replace(self, mean=mean, digits=replace(self.digits, mean=rest))
 
-    def transform(self, backend: Backend, X: Matrix, whiten: bool) -> Array:
-        """Scores, with variance 1 if whitened; a null axis then scores 0."""
-        delicate = whiten and self.digits.cancellation > FLOAT32_CANCELLATION
-        dtype = np.float64 if delicate or self.axes.dtype == np.float64 else X.result_dtype
-        axes = self._exact_axes() if dtype is np.float64 else self.axes
-        if whiten:
-            axes = axes * _inverse(np.sqrt(self.variances, dtype=dtype))[:, None]
-        out = Output(backend, X, len(axes))
-        view, vectors, mild = self._view(X), backend.upload(axes), self._is_mild(dtype)
-        passes.project(backend, view, vectors, dtype, out.put, out.direct(dtype), mild=mild)
-        return out.result()
+    @property
+    def width(self) -> int:
+        """The columns that `transform` gives."""
+        return self.axes.shape[self.whiten == "zca"]
 
-    def inverse_transform(self, backend: Backend, Y: Matrix, whiten: bool) -> Array:
-        """The rows that have these scores."""
-        dtype, (count, features) = Y.result_dtype, self.axes.shape
-        axes = self._exact_axes() if dtype is np.float64 else self.axes
-        if self.scale is not None:
-            axes = axes * self.scale
-        axes, mean = (backend.upload(part.astype(dtype, copy=False)) for part in (axes, self.mean))
-        gain = np.sqrt(self.variances, dtype=np.float64) if whiten else np.ones(count)
-        out, view = Output(backend, Y, features), View(Y, np.zeros(count), np.zeros(count), gain)
-        passes.project(backend, view, axes.T, dtype, out.put, out.direct(dtype), bias=mean[None])
-        return out.result()
+    @property
+    def deviations(self) -> Floats:
+        """What each score is divided by. Where that is zero, so is the result."""
+        if not self.whiten:
+            return np.ones(len(self.axes))
+        return np.sqrt(np.add(self.variances, self.eps, dtype=np.float64))
 
-    def reconstruction_error(self, backend: Backend, X: Matrix, whiten: bool) -> Array:
+    @property
+    def lost_digits(self) -> Floats | None:
+        """Of the axes, unless the caller has replaced those."""
+        lost = self.digits.axes
+        return lost if lost is not None and lost.shape == self.axes.shape else None
+
+    def model_variances(self) -> Floats:
+        """Along the axes under probabilistic PCA."""
+        return np.maximum(self.variances, self.noise, dtype=np.float64)
+
+    def exact_axes(self) -> Floats:
+        """In float64, with their lost digits."""
+        if (lost := self.lost_digits) is None:
+            return self.axes.astype(np.float64, copy=False)
+        return np.add(self.axes, lost, dtype=np.float64)
+
+    def transform(self, backend: Backend, X: Matrix) -> Array:
+        """Scores, whitened if the model is."""
+        double = self.axes.dtype == np.float64 or (self.whiten and self._is_delicate())
+        dtype = np.float64 if double else X.result_dtype
+        axes = vectors = self.exact_axes() if dtype is np.float64 else self.axes
+        if self.whiten:
+            vectors = axes * inverse(self.deviations).astype(dtype)[:, None]
+        view, vectors, mild = self._view(X), backend.upload(vectors), self._is_mild(dtype)
+        if self.whiten != "zca":
+            return _product(backend, view, vectors, dtype, X, mild=mild)
+        back = backend.upload(axes).T
+        if self._repays_one_matrix(X.shape[0]):
+            return _product(backend, view, _chain(backend, back, vectors), dtype, X, mild=mild)
+        scores = wrap(_product(backend, view, vectors, dtype, X, mild=mild), X.device)
+        return _product(backend, _stretched(scores), back, X.result_dtype, scores)
+
+    def inverse_transform(self, backend: Backend, Y: Matrix) -> Array:
+        """The rows that `transform` turns into these."""
+        dtype, gain = Y.result_dtype, self.deviations
+        axes = self.exact_axes() if dtype is np.float64 else self.axes
+        scaled = axes if self.scale is None else axes * self.scale
+        back, mean = (backend.upload(a.astype(dtype, copy=False)) for a in (scaled.T, self.mean))
+        if self.whiten == "zca" and self._repays_one_matrix(Y.shape[0]):
+            forth = backend.upload((axes * gain[:, None]).astype(dtype, copy=False))
+            back, gain = _chain(backend, back, forth), np.ones(len(mean))
+        elif self.whiten == "zca":
+            Y = wrap(_product(backend, _stretched(Y), backend.upload(axes), dtype, Y), Y.device)
+        return _product(backend, _stretched(Y, gain), back, dtype, Y, bias=mean[None])
+
+    def reconstruction_error(self, backend: Backend, X: Matrix) -> Array:
         """Each row's squared distance from its round trip, in the data's own units."""
-        axes = self._exact_axes()[self.variances > 0] if whiten else self._exact_axes()
+        axes = self.exact_axes()[self.deviations > 0]
         units = 1.0 if self.scale is None else backend.upload(self.scale)
         return self._per_row(backend, X, axes, lambda _, miss: ((miss * units) ** 2).sum(1))
 
@@ -99,7 +135,7 @@ class Model:
 
         A model without noise has its density on its own subspace, and none off it.
         """
-        xp, axes, variances = backend.xp, self._exact_axes(), self._model_variances()
+        xp, axes, variances = backend.xp, self.exact_axes(), self.model_variances()
         if not self.noise:
             axes, variances = axes[variances > 0], variances[variances > 0]
         others = (axes.shape[1] - len(axes)) * bool(self.noise)
@@ -125,17 +161,30 @@ class Model:
 
     def covariance(self) -> Floats:
         """The covariance that the model gives the data, in the data's own units."""
-        matrix = self._spectral(self._model_variances(), self.noise)
+        matrix = self._spectral(self.model_variances(), self.noise)
         if self.scale is not None:
             matrix *= np.outer(self.scale, self.scale)
         return matrix.astype(self.axes.dtype, copy=False)
 
     def precision(self) -> Floats:
         """The inverse of the covariance, on the model's subspace if that is singular."""
-        matrix = self._spectral(_inverse(self._model_variances()), self.noise and 1 / self.noise)
+        matrix = self._spectral(inverse(self.model_variances()), self.noise and 1 / self.noise)
         if self.scale is not None:
             matrix /= np.outer(self.scale, self.scale)
         return matrix.astype(self.axes.dtype, copy=False)
+
+    def _is_delicate(self) -> bool:
+        """Whether whitening would show float32's rounding."""
+        cancellation = self.digits.cancellation
+        if self.eps and len(self.variances):
+            bound = math.sqrt(float(self.variances[0]) / (float(self.variances[-1]) + self.eps))
+            cancellation = min(cancellation, bound) if self.variances[-1] else bound
+        return cancellation > FLOAT32_CANCELLATION
+
+    def _repays_one_matrix(self, rows: int) -> bool:
+        """Whether ZCA is quicker by a features × features matrix than by way of the scores."""
+        count, features = self.axes.shape
+        return not count or rows * (2 * count - features) > 2 * count * features
 
     def _is_mild(self, dtype: Float) -> bool:
         """Whether multiplying before centring would leave even the weakest scores clear."""
@@ -146,7 +195,7 @@ class Model:
         return float(size) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
 
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
-        axes = self._exact_axes()
+        axes = self.exact_axes()
         features = axes.shape[1]
         memory.require(
             16 * features**2,
@@ -161,15 +210,6 @@ class Model:
         matrix *= elsewhere
         matrix += inside @ axes
         return matrix
-
-    def _model_variances(self) -> Floats:
-        return np.maximum(self.variances, self.noise, dtype=np.float64)
-
-    def _exact_axes(self) -> Floats:
-        lost = self.digits.axes
-        if lost is None or lost.shape != self.axes.shape:  # The caller may have replaced the axes.
-            return self.axes.astype(np.float64, copy=False)
-        return np.add(self.axes, lost, dtype=np.float64)
 
     def _view(self, X: Matrix) -> View:
         gain = np.ones(X.shape[1]) if self.scale is None else 1 / self.scale
@@ -194,5 +234,31 @@ class Model:
         return out.result()[:, 0]
 
 
-def _inverse(values: Floats) -> Floats:
+def inverse(values: Floats) -> Floats:
+    """Zero for zero."""
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+def _stretched(Y: Matrix, gain: Floats | None = None) -> View:
+    none = np.zeros(Y.shape[1])
+    return View(Y, none, none, none + 1 if gain is None else gain)
+
+
+def _chain(backend: Backend, second: Array, first: Array) -> Array:
+    with backend.iterating():
+        return backend.multiply(second, first)
+
+
+def _product(
+    backend: Backend,
+    view: View,
+    vectors: Array,
+    dtype: Float,
+    given: Matrix,
+    bias: Array | None = None,
+    mild: bool = False,
+) -> Array:
+    """AVᵀ + bias, checked, and kept where the view's data was `given`."""
+    out = Output(backend, given, len(vectors), dtype)
+    passes.project(backend, view, vectors, dtype, out.put, out.direct, bias=bias, mild=mild)
+    return out.result()

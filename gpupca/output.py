@@ -14,24 +14,17 @@ from .sources.matrix import Array, Matrix
 class Output:
     """Filled in by runs of rows, which are checked all together so that a GPU never waits."""
 
-    def __init__(self, backend: Backend, X: Matrix, width: int) -> None:
-        self.backend, self.X, self.is_direct = backend, X, False
+    def __init__(self, backend: Backend, X: Matrix, width: int, dtype: Float | None = None) -> None:
+        self.backend, self.X = backend, X
         self.verdicts: list[Array] = []
         rows, on_host = X.shape[0], X.device is None
         if rows * width > SMALL:
-            memory.require(
-                rows * width * np.dtype(X.result_dtype).itemsize,
-                memory.host_bytes() if on_host else backend.memory_bytes(),
-                f"A result of {rows:,} × {width:,}",
-                "Pass fewer rows at a time, or use transform_batches.",
-            )
+            available = memory.host_bytes() if on_host else backend.memory_bytes()
+            memory.require_result(rows, width, X.result_dtype, available)
         self.array = (np if on_host else backend.xp).empty((rows, width), X.result_dtype)
-
-    def direct(self, dtype: Float) -> Array | None:
-        """The result itself, if the backend can write products of this dtype into it."""
-        on_backend = isinstance(self.array, self.backend.xp.ndarray)
-        self.is_direct = on_backend and self.array.dtype == dtype
-        return self.array if self.is_direct else None
+        on_backend = isinstance(self.array, backend.xp.ndarray)
+        self.direct = self.array if on_backend and X.result_dtype is dtype else None
+        """The result itself, if the backend can write its products, of `dtype`, into it."""
 
     def put(self, rows: slice, block: Array, witness: Array | None = None) -> None:
         """Set some rows. They must be finite or, if there is a `witness`, it must."""
@@ -39,7 +32,7 @@ class Output:
         self.verdicts.append(self.backend.xp.isfinite(block if witness is None else witness).all())
         if self.X.device is None:
             self.array[rows] = self.backend.download(block)
-        elif not self.is_direct:
+        elif self.direct is None:
             self.array[rows] = block
 
     def result(self) -> Array:

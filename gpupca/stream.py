@@ -67,7 +67,7 @@ class Stream:
 
     @property
     def has_room(self) -> bool:
-        return MATRICES_HELD * 8 * self.features**2 <= memory.host_bytes()
+        return self._most_bytes <= memory.host_bytes()
 
     @property
     def keeps_rows(self) -> bool:
@@ -78,7 +78,7 @@ class Stream:
 
     def require_room(self) -> None:
         memory.require(
-            MATRICES_HELD * 8 * self.features**2,
+            self._most_bytes,
             memory.host_bytes(),
             f"A stream of {self.features:,} columns, which is read once into a scatter matrix,",
             "Give fit data that it can read again: an array, a memmap, a list of batches, "
@@ -159,15 +159,21 @@ class Stream:
         assert whole.totals is not None
         return whole, fit_totals(backend, whole.totals, self.single, settings)
 
+    def at_rest(self) -> tuple[Totals | None, tuple[Any, Floats | None]]:
+        """On the host, whichever is smaller: its totals, or its rows and their weights."""
+        if not (self.keeps_rows and self.waiting):
+            return self.folded(backends.CPU).totals, (np.zeros((0, self.features)), None)
+        matrix, weights = _together(self.waiting)
+        return None, (matrix.host_data(), weights)
+
     def __getstate__(self) -> dict[str, Any]:
-        """Plain host arrays."""
-        kept = self if self.keeps_rows else self.folded(backends.CPU)
+        totals, batch = self.at_rest()
         return {
-            "features": kept.features,
-            "single": kept.single,
-            "samples": kept.samples,
-            "totals": kept.totals and vars(kept.totals),
-            "waiting": [(matrix.host_data(), weights) for matrix, weights in kept.waiting],
+            "features": self.features,
+            "single": self.single,
+            "samples": self.samples,
+            "totals": totals and vars(totals),
+            "waiting": [batch] if batch[0].shape[0] else [],
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -175,6 +181,10 @@ class Stream:
         totals = state["totals"] and Totals(**state["totals"])
         size = sum(matrix.nbytes for matrix, _ in waiting)
         vars(self).update(state, totals=totals, waiting=waiting, waiting_bytes=size, device=None)
+
+    @property
+    def _most_bytes(self) -> int:
+        return MATRICES_HELD * 8 * self.features**2
 
     def _queued(self, batch: Batch) -> Self:
         waiting, loose = (*self.waiting, batch), self.loose + 1

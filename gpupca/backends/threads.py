@@ -5,6 +5,7 @@ Numba's own thread pool is not used: on its default layer, two callers at once a
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -45,6 +46,9 @@ def allowed() -> int:
     """The least of the usable cores, BLAS's thread count and the usual environment limits."""
     if is_in_charge():
         return _charge.threads
+    loading = sys.modules.get("torch.utils.data")
+    if loading is not None and loading.get_worker_info():  # Its siblings have the other cores.
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings = (os.environ.get(name, "") for name in _LIMITS)
     limits = [cores, *(int(text) for text in settings if text.isdigit())]

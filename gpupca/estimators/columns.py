@@ -1,11 +1,14 @@
 """Check that later data has the columns that earlier data had, as scikit-learn does."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..accuracy import Floats
+from ..sources.inputs import as_matrix, naming
 from ..sources.kinds import is_frame
 from ..sources.matrix import Matrix
 from ..sources.parts import require_like
@@ -36,3 +39,17 @@ def require_same_columns(estimator: Any, X: Any, matrix: Matrix) -> None:
             f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
             f"{width} features as input. Pass the columns it was fitted on."
         )
+
+
+def reference_axes(estimator: Any, reference: Any) -> Floats:
+    """Another fit's axes, or an array's rows, which must be over the estimator's columns."""
+    if isinstance(reference, BaseEstimator):
+        check_is_fitted(reference)
+    with naming("the reference"):
+        matrix = as_matrix(getattr(reference, "components_", reference))
+        matrix.require_finite()
+    names = getattr(reference, "feature_names_in_", matrix.names)
+    ours = vars(estimator).get("feature_names_in_")
+    other = replace(matrix, names=names, label="the reference")
+    require_like(other, estimator.n_features_in_, ours, "this fit")
+    return matrix.dense(np.dtype(np.float64)).host_data()

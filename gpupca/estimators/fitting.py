@@ -17,10 +17,10 @@ from ..problem import Settings
 from ..progress import Bar
 from ..result import Fit
 from ..sources.inputs import naming
-from ..sources.kinds import as_source, each_batch, has_no_rows, is_one_shot
+from ..sources.kinds import as_source, each_batch, is_one_shot, width_if_empty, without_labels
 from ..sources.matrix import Matrix
 from ..sources.parts import require_like
-from ..sources.weights import as_weights, mismatch
+from ..sources.weights import as_weights, mismatch, next_weights, weights_for
 from ..stream import Stream
 from .columns import describe_columns, require_same_columns
 from .parameters import settings_of
@@ -29,6 +29,7 @@ from .parameters import settings_of
 class Fitting(BaseEstimator):
     """Each call works on a copy and takes its state in one step, so a failure changes nothing."""
 
+    feature_axis: int | None
     _stream: Stream | None = None
     """The exact moments, where they are kept."""
     _unsolved: Settings | None = None
@@ -57,7 +58,8 @@ class Fitting(BaseEstimator):
             fresh._take_batches(X, sample_weight, settings)
             fresh._solve()
         else:
-            fresh._fit_source(X, as_source(X), sample_weight, settings)
+            X = without_labels(X)
+            fresh._fit_source(X, as_source(X, self.feature_axis), sample_weight, settings)
         self.__dict__ = fresh.__dict__
         return self
 
@@ -66,13 +68,14 @@ class Fitting(BaseEstimator):
         settings, grown = settings_of(self), self._without_results()
         if "n_features_in_" in vars(self):
             self._exact_moments("partial_fit")
+        X = without_labels(X)
         if is_one_shot(X):
             grown._take_batches(X, sample_weight, settings)
-        elif not has_no_rows(X):
-            grown._take(X, as_source(X), sample_weight, settings)
-        elif grown._stream or X.shape[1]:
-            grown.__dict__.setdefault("n_features_in_", X.shape[1])
-            grown._hold(grown._stream or Stream(X.shape[1]), settings)
+        elif (width := width_if_empty(X, self.feature_axis)) is None:
+            grown._take(X, as_source(X, self.feature_axis), sample_weight, settings)
+        elif grown._stream or width:
+            grown.__dict__.setdefault("n_features_in_", width)
+            grown._hold(grown._stream or Stream(width), settings)
         self.__dict__ = grown.__dict__
         return self
 
@@ -103,9 +106,14 @@ class Fitting(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if self._stream and self._stream.incidental and self._stream.keeps_rows:
-            del state["_stream"]  # Nobody expects a plain fit's pickle to hold their data.
+        if self._lasting_stream() is None:
+            state.pop("_stream", None)
         return state
+
+    def _lasting_stream(self) -> Stream | None:
+        """Nobody expects a plain fit's pickle or file to hold their data."""
+        stream = self._stream
+        return None if stream and stream.incidental and stream.keeps_rows else stream
 
     def _without_results(self) -> Self:
         other = object.__new__(type(self))
@@ -125,7 +133,7 @@ class Fitting(BaseEstimator):
 
     def _fit_source(self, X: Any, source: Matrix, sample_weight: Any, settings: Settings) -> None:
         self.__dict__.update(describe_columns(X, source))
-        weights = as_weights(sample_weight, source.shape[0])
+        weights = weights_for(source, sample_weight)
         result = fit(source, weights, settings)
         if source.size <= SMALL:
             self._stream = Stream.holding(source, weights, result.samples, settings)
@@ -141,26 +149,23 @@ class Fitting(BaseEstimator):
             raise ValueError(
                 f"n_components={wanted} is invalid for n_features={features}. Ask for at most that."
             )
-        weights = as_weights(sample_weight, source.shape[0])
+        weights = weights_for(source, sample_weight)
         self._hold((self._stream or Stream(features)).plus(source, weights, settings), settings)
 
     def _take_batches(self, batches: Any, sample_weight: Any, settings: Settings) -> None:
         weights, start = as_weights(sample_weight, None), 0
-        by_row, quiet = weights is not None and weights.ndim, replace(settings, progress=False)
+        quiet = replace(settings, progress=False)
         with Bar(settings.progress) as bar:
             bar.start("rows", None)
-            for label, batch in each_batch(batches):
+            for label, batch in each_batch(batches, self.feature_axis):
                 with naming(label):
-                    source = as_source(batch)
-                    stop = start + source.shape[0]
-                    if weights is not None and by_row and stop > len(weights):
-                        raise mismatch(weights, f"at least {stop}")
-                    own = weights[start:stop] if weights is not None and by_row else weights
+                    source, own = as_source(batch, self.feature_axis), weights
+                    if weights is not None and weights.ndim:
+                        own, start = next_weights(weights, start, source)
                     self._take(batch, source, own, quiet)
-                bar.advance(stop - start)
-                start = stop
-        if weights is not None and by_row and start < len(weights):
-            raise mismatch(weights, str(start))
+                bar.advance(source.shape[0])
+        if weights is not None and weights.ndim and start < len(weights):
+            raise mismatch(weights, str(start * weights[0].size))
 
     def _hold(self, stream: Stream, settings: Settings) -> None:
         self._stream, self._unsolved = stream, settings

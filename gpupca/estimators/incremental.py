@@ -14,7 +14,7 @@ from .pca import PCA
 class IncrementalPCA(PCA):
     """scikit-learn's IncrementalPCA, but exact: a `PCA` whose `fit` also keeps its moments.
 
-    `batch_size` and `copy` have no effect. `scale`, `backend` and `progress` are as in `PCA`.
+    `batch_size` and `copy` have no effect. The other parameters are as in `PCA`.
 
     Attributes
     ----------
@@ -43,12 +43,14 @@ class IncrementalPCA(PCA):
         self,
         n_components: int | float | str | None = None,
         *,
-        whiten: bool = False,
+        whiten: bool | str = False,
         copy: bool = True,
         batch_size: int | None = None,
         scale: bool = False,
         backend: str = "auto",
         progress: bool = False,
+        whiten_eps: float = 0.0,
+        feature_axis: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -57,6 +59,8 @@ class IncrementalPCA(PCA):
         self.scale = scale
         self.backend = backend
         self.progress = progress
+        self.whiten_eps = whiten_eps
+        self.feature_axis = feature_axis
 
     def partial_fit(  # type: ignore[override]  # Its third argument is scikit-learn's.
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None

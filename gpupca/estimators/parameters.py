@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,9 +12,15 @@ from ..problem import Settings
 
 Rule = tuple[Callable[[Any], bool], str]
 
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
 
 def _is_count(value: Any, least: int) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, float | Real) and 0 <= float(value) < math.inf
 
 
 def _is_word(value: Any, *words: str) -> bool:
@@ -37,16 +43,21 @@ _RULES: dict[str, Rule] = {
         "a whole number, a share of the variance above 0 and below 1, 'mle', or None for all",
     ),
     "copy": _FLAG,
-    "whiten": _FLAG,
+    "whiten": (
+        lambda value: isinstance(value, bool | np.bool_) or _is_word(value, "zca"),
+        "True, False or 'zca'",
+    ),
+    "whiten_eps": (_is_size, "0, or a positive number to add to each variance"),
+    "feature_axis": (
+        lambda value: value is None or _is_count(value, -64),
+        "None for a table, or the number of the axis that holds the features",
+    ),
     "center": _FLAG,
     "scale": _FLAG,
     "progress": _FLAG,
     "batch_size": (lambda value: value is None or _is_count(value, 1), "None or at least 1"),
     "svd_solver": _one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
-    "tol": (
-        lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
-        "0 for the default accuracy, or a positive relative error",
-    ),
+    "tol": (_is_size, "0 for the default accuracy, or a positive relative error"),
     "iterated_power": (
         lambda value: _is_word(value, "auto") or _is_count(value, 0),
         "'auto' or a whole number",
@@ -68,15 +79,19 @@ _RULES: dict[str, Rule] = {
 }
 
 
-def settings_of(estimator: Any) -> Settings:
-    """Raises ValueError for the first parameter that is not valid."""
-    for name, (holds, wanted) in _RULES.items():
-        value = getattr(estimator, name, None)
+def require_valid(estimator: Any, names: Iterable[str] = _RULES) -> None:
+    """Raise ValueError for the first of these parameters that is not."""
+    for name in names:
+        (holds, wanted), value = _RULES[name], getattr(estimator, name, None)
         if not holds(value):
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
                 f"Got {value!r} instead."
             )
+
+
+def settings_of(estimator: Any) -> Settings:
+    require_valid(estimator)
     state, iterations = estimator.random_state, estimator.iterated_power
     return Settings(
         n_components=estimator.n_components,
@@ -90,3 +105,33 @@ def settings_of(estimator: Any) -> Settings:
         backend=estimator.backend,
         progress=bool(estimator.progress),
     )
+
+
+def to_json(value: Any) -> Any:
+    """A valid parameter as plain values. A random generator becomes its state."""
+    if isinstance(value, np.random.RandomState):
+        return {"RandomState": to_json(value.get_state(legacy=False))}
+    if isinstance(value, np.random.Generator):
+        return {"Generator": to_json(value.bit_generator.state)}
+    if isinstance(value, dict):
+        return {key: to_json(part) for key, part in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
+
+
+def from_json(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    try:
+        ((kind, state),) = value.items()
+        bits = {name: getattr(np.random, name) for name in _BIT_GENERATORS}[
+            state["bit_generator"]
+        ]()
+        if kind == "Generator":
+            bits.state = state
+            return np.random.Generator(bits)
+        (random := np.random.RandomState(bits)).set_state(state)
+        return random
+    except (LookupError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"its random_state is not one of NumPy's ({error!r})") from None

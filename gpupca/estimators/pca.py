@@ -1,29 +1,29 @@
 """The PCA estimator."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy import Floats
-from ..model import Model
-from ..report import Report, Summary
-from ..rows import RowFunction, concatenated, shown
-from ..sources.inputs import as_host, as_matrix, naming
-from ..sources.kinds import as_source, each_batch, is_one_shot
-from ..sources.matrix import Array, Matrix
+from ..axes import signs_towards
+from ..report import Summary
+from ..sources.inputs import as_host
+from ..sources.kinds import is_one_shot, without_labels
+from ..sources.matrix import Array
 from ..sources.weights import as_weights, require_usable
-from .columns import require_same_columns
-from .fitting import Fitting
+from .applying import Applying
+from .columns import reference_axes
 
-Check = Callable[[Any, Matrix], None]
+if TYPE_CHECKING:
+    from ..nn import Projection
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Applying):
     """Principal component analysis that checks its own accuracy, on a GPU or the CPU.
 
     Parameters
@@ -33,8 +33,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         variance; Minka's estimate; or all, which is min(n_samples, n_features).
     copy : bool, default=True
         Has no effect: X is never written to, and never copied whole.
-    whiten : bool, default=False
-        Divide scores by their standard deviations. Components without variance score 0.
+    whiten : bool or "zca", default=False
+        Divide scores by their standard deviations. Components without variance score 0. "zca" then
+        turns them back, so that the result has the input's features.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
         Where to start: the cheapest route, an SVD, the covariance (for wide data the Gram)
         matrix, or, for the last two, block Krylov iteration. All are equally accurate.
@@ -57,6 +58,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         Where to compute. "auto" keeps CuPy data on its GPU and moves other data when that pays.
     progress : bool, default=False
         Show a bar that counts the rows read.
+    whiten_eps : float, default=0.0
+        Added to each variance when whitening, which keeps weak components from being amplified.
+    feature_axis : int or None, default=None
+        The axis that holds the features, such as -1 for (B, T, D) or 1 for (N, C, H, W). All other
+        axes are samples, and keep their shape in results. None takes only tables.
 
     Attributes
     ----------
@@ -85,22 +91,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
     array([[3.]])
     """
 
-    components_: Floats
-    explained_variance_: Floats
-    explained_variance_ratio_: Floats
-    singular_values_: Floats
-    mean_: Floats
-    scale_: Floats | None
-    noise_variance_: float
-    report_: Report
-    progress = False  # Pickles from version 0.1 lack it.
-
     def __init__(
         self,
         n_components: int | float | str | None = None,
         *,
         copy: bool = True,
-        whiten: bool = False,
+        whiten: bool | str = False,
         svd_solver: str = "auto",
         tol: float = 0.0,
         iterated_power: int | str = "auto",
@@ -111,6 +107,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         scale: bool = False,
         backend: str = "auto",
         progress: bool = False,
+        whiten_eps: float = 0.0,
+        feature_axis: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -125,6 +123,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         self.scale = scale
         self.backend = backend
         self.progress = progress
+        self.whiten_eps = whiten_eps
+        self.feature_axis = feature_axis
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """The same as fit(X, y, sample_weight).transform(X)."""
@@ -136,33 +136,29 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         return self.fit(X, y, sample_weight)._scores(X)
 
     def transform(self, X: Any) -> Array:
-        """Scores, of shape (n_samples, n_components_): ((X − mean_) / scale_) @ components_.T."""
+        """Scores, ((X − mean_) / scale_) @ components_.T, then whitened if asked."""
         return self._scores(X)
 
     def transform_batches(self, X: Any) -> Iterator[Array]:
         """The scores, a batch at a time as they are asked for."""
-        return self._each_batch(self._scorer(), X, self._are_features)
+        return self._each_batch(self._function("transform"), without_labels(X), self._are_features)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have scores X, with whitening, scaling and centring undone."""
-        method = partial(self._model().inverse_transform, whiten=self.whiten)
-        return self._apply(
-            RowFunction(method, self.backend, self.n_features_in_), X, self._are_scores
-        )
+        return self._apply("inverse_transform", X, self._are_scores)
 
     def reconstruction_error(self, X: Any) -> Array:
         """Each row's squared distance from inverse_transform(transform(row))."""
-        method = partial(self._model().reconstruction_error, whiten=self.whiten)
-        return self._apply(RowFunction(method, self.backend, None), X)
+        return self._apply("reconstruction_error", X, self._are_features)
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under probabilistic PCA."""
-        return self._apply(RowFunction(self._model().log_likelihood, self.backend, None), X)
+        return self._apply("log_likelihood", X, self._are_features)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The rows' mean log-likelihood under probabilistic PCA; y is ignored."""
         scores = np.asarray(as_host(self.score_samples(X)), np.float64)
-        weights = as_weights(sample_weight, len(scores))
+        scores, weights = scores.ravel(), as_weights(sample_weight, scores.shape)
         if weights is None:
             return float(scores.mean())
         if not weights.any():
@@ -183,6 +179,33 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
         shares = self.explained_variance_ratio_
         return Summary(self.explained_variance_.copy(), shares.copy(), shares.cumsum())
 
+    def align_signs(self, reference: Any) -> Self:
+        """Flip each axis that points away from its match in a fitted PCA, or in an array."""
+        model = self._model()
+        signs = signs_towards(model.axes, reference_axes(self, reference))[:, None]
+        lost = None if model.lost_digits is None else model.lost_digits * signs
+        self.__dict__.update(
+            components_=model.axes * signs, _digits=replace(model.digits, axes=lost)
+        )
+        return self
+
+    def to_torch(self) -> "Projection":
+        """A differentiable copy of `transform` as an nn.Module, with an `inverse` method."""
+        from ..nn import Projection
+
+        return Projection(self._model(), self.feature_axis)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz for `gpupca.load`, which replaces any old file only once it is whole."""
+        from .saving import save
+
+        save(self, path)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Floats:
+        """pca0, pca1 and so on or, with whiten="zca", the input's names."""
+        mixin = OneToOneFeatureMixin if self.whiten == "zca" else ClassNamePrefixFeaturesOutMixin
+        return mixin.get_feature_names_out(self, input_features)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -192,64 +215,3 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitting):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def _model(self) -> Model:
-        """Made from the public attributes at each call, since callers may flip or trim axes."""
-        if "components_" not in vars(self):
-            self._catch_up()
-            check_is_fitted(self, "components_")
-        return Model(
-            self.mean_,
-            self.scale_,
-            self.components_,
-            self.explained_variance_,
-            self.noise_variance_,
-            self._digits,
-        )
-
-    def _scorer(self) -> RowFunction:
-        model = self._model()
-        return RowFunction(
-            partial(model.transform, whiten=self.whiten), self.backend, len(model.axes)
-        )
-
-    def _scores(self, X: Any) -> Array:
-        scores = self._apply(self._scorer(), X)
-        if type(scores) is np.ndarray:
-            return scores
-        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
-        wants_frame = (chosen or get_config()["transform_output"]) != "default"
-        return np.asarray(as_host(scores)) if wants_frame else scores
-
-    def _apply(self, function: RowFunction, X: Any, check: Check | None = None) -> Array:
-        check = check or self._are_features
-        if type(X) is np.ndarray:  # A single row's time is mostly in finding its way.
-            check(X, matrix := as_matrix(X))
-            return function(matrix)
-        if is_one_shot(X):
-            return concatenated(self._each_batch(function, X, check))
-        check(X, source := as_source(X))
-        return function.whole(source, self.progress)
-
-    def _each_batch(self, function: RowFunction, X: Any, check: Check) -> Iterator[Array]:
-        if not is_one_shot(X):
-            check(X, source := as_source(X))
-            return shown(function.each_run(source), self.progress, source.shape[0])
-
-        def results() -> Iterator[Array]:
-            for label, batch in each_batch(X):
-                with naming(label):
-                    check(batch, source := as_source(batch))
-                    yield from function.each_run(source)
-
-        return shown(results(), self.progress, None)
-
-    _are_features = require_same_columns
-
-    def _are_scores(self, X: Any, scores: Matrix) -> None:
-        if scores.shape[1] != len(self.components_):
-            raise ValueError(
-                f"X has {scores.shape[1]} columns, but inverse_transform takes scores, which have "
-                f"one for each of the {len(self.components_)} components. Pass what transform "
-                "returned."
-            )

@@ -11,7 +11,9 @@ import dask.array
 import numpy as np
 import scipy.sparse
 
-from .inputs import as_matrix, is_a, is_sparse, naming, require_real, require_table
+from .foreign import is_a
+from .form import Form
+from .inputs import as_matrix, is_sparse, naming, require_real
 from .matrix import Array, Matrix, spans
 from .parts import DISTANT, RUN_BYTES, Parts, T, Work, joined
 
@@ -97,11 +99,16 @@ class Cluster(Parts):
                 start, held = high, []
 
 
-def from_dask(X: Any) -> Cluster:
-    if X.ndim == 2 and np.isnan(X.shape).any():
+def from_dask(X: Any, feature_axis: int | None) -> Cluster:
+    if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
-    require_table(X.shape)
+    form = Form.of(X.shape, feature_axis)
     require_real(X.dtype, "X")
+    if not form.is_table:
+        X = np.moveaxis(X, form.axis, -1)
+        if X.ndim > 2 and max(X.numblocks[1:]) > 1:  # Each chunk must hold whole items.
+            X = X.rechunk(("auto", *X.shape[1:]))
+        X = X.reshape(-1, X.shape[-1])
     like, fill = X._meta, None
     if X.numblocks[1] > 1:
         X = X.rechunk({1: -1} if is_sparse(like) else {0: _height(X), 1: -1})
@@ -111,7 +118,8 @@ def from_dask(X: Any) -> Cluster:
         like = np.empty(0) if scipy.sparse.issparse(like) else like.data
     device = like.device.id if is_a(like, "cupy", "ndarray") else None
     dtype = X.dtype if X.dtype != object else np.dtype(np.float64)
-    return Cluster(X.shape, dtype, device=device, fill=fill, fetch_cost=DISTANT, array=X)
+    kept = None if form.is_table else form
+    return Cluster(X.shape, dtype, device=device, fill=fill, form=kept, fetch_cost=DISTANT, array=X)
 
 
 def _height(X: Any) -> Any:

@@ -43,7 +43,7 @@ def open_safetensors(path: Path, key: str | None) -> Parts:
     if entry["dtype"] not in _TENSOR_TYPES:
         raise ValueError(f"{path} holds {entry['dtype']}. Store it in 16 bits or more.")
     if entry["dtype"] == "BF16":
-        optional("ml_dtypes", path)  # It tells NumPy about bfloat16.
+        importlib.import_module("ml_dtypes")  # It tells NumPy about bfloat16.
     dtype = np.dtype(_TENSOR_TYPES[entry["dtype"]])
     return mapped(path, 8 + size + entry["data_offsets"][0], shapes[key], dtype)
 

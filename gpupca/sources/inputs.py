@@ -10,35 +10,49 @@ import numpy as np
 import scipy.sparse
 
 from ..accuracy import SMALL
-from .matrix import Array, Matrix, name_column, reject_missing, wrap
+from .folding import as_table
+from .foreign import is_a, is_foreign, is_tensor, shared
+from .form import Form, require_features_last, require_table
+from .matrix import Array, Matrix, name_column, name_place, reject_missing, wrap
 from .sparse import Sparse
 
 
-def as_matrix(X: Any) -> Matrix:
-    """Wrap an array, nested list, DataFrame or sparse matrix."""
+def as_matrix(X: Any, feature_axis: int | None = None) -> Matrix:
+    """Wrap an array, tensor, nested list, DataFrame or sparse matrix."""
     if type(X) is np.ndarray:
-        return _from_array(X)
+        return _from_array(X) if feature_axis is None else _along(X, feature_axis, None)
+    if isinstance(X, list | tuple) and X and all(map(is_tensor, X)):
+        X = sys.modules["torch"].stack(X)
+    if is_foreign(X):
+        matrix = as_matrix(array := shared(X), feature_axis)
+        matrix.form = Form.of(array.shape, feature_axis, X)
+        return matrix
     if is_a(X, "cupy", "ndarray"):
-        require_table(X.shape)
         require_real(X.dtype, "X")
+        if feature_axis is not None:
+            return _along(X, feature_axis, X.device.id)
+        require_table(X.shape)
         return wrap(X, X.device.id)
     if is_sparse(X):
-        require_table(X.shape)
+        require_features_last(X.shape, feature_axis, "sparse")
         require_real(X.dtype, "X")
         return Sparse.of(X.to_scipy_sparse() if is_a(X, "sparse", "SparseArray") else X)
     if is_a(X, "pandas", "DataFrame"):
+        require_features_last(X.shape, feature_axis, "a DataFrame")
         return _from_pandas(X)
     if is_a(X, "polars", "DataFrame"):
-        require_table(X.shape)
+        require_features_last(X.shape, feature_axis, "a DataFrame")
         return _from_columns([column.to_numpy() for column in X], X.columns)
-    if np.ma.is_masked(X) and X.ndim == 2:
-        row, column = divmod(int(X.mask.argmax()), X.shape[1])
-        reject_missing("a masked value (missing, like NaN)", row, column, None)
-    return _from_array(_as_array(X))
+    if np.ma.is_masked(X):
+        place = tuple(int(at) for at in np.unravel_index(X.mask.argmax(), X.shape))
+        is_table = Form.of(X.shape, feature_axis).is_table
+        reject_missing("a masked value (missing, like NaN)", name_place(place, None, is_table))
+    return as_matrix(_as_array(X), feature_axis)
 
 
 def as_host(value: Any) -> Any:
-    """A CuPy array as NumPy's, and anything else as it is."""
+    """A CuPy array or a tensor as NumPy's, and anything else as it is."""
+    value = shared(value) if is_foreign(value) else value
     return value.get() if is_a(value, "cupy", "ndarray") else value
 
 
@@ -58,11 +72,6 @@ def naming(label: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"In {label}: {error}") from error.__cause__
-
-
-def is_a(value: Any, module: str, name: str) -> bool:
-    """isinstance for an optional library, which cannot have made `value` unless it is imported."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _as_array(X: Any) -> Array:
@@ -87,8 +96,16 @@ def _from_array(array: Array, names: Sequence[object] | None = None) -> Matrix:
     return wrap(_as_numbers(array, 0, names), None, names)
 
 
+def _along(array: Array, feature_axis: int, device: int | None) -> Matrix:
+    form = Form.of(array.shape, feature_axis)
+    matrix = as_table(array, form.axis, device)
+    if not _are_numbers(array.dtype):
+        matrix = _from_array(matrix.host_data())
+    matrix.form = None if form.is_table else form
+    return matrix
+
+
 def _from_pandas(frame: Any) -> Matrix:
-    require_table(frame.shape)
     names, dtypes = frame.columns.tolist(), set(frame.dtypes)
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
         top = frame.iloc[:1]
@@ -118,25 +135,6 @@ def _from_columns(columns: list[Array], names: Sequence[object]) -> Matrix:
     return Matrix((len(columns[0]), len(columns)), dtype, piece, copies=True, names=names)
 
 
-def require_table(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        advice = (
-            "X.reshape(len(X), -1) makes each X[i] a sample, and X.reshape(-1, X.shape[-1]) makes "
-            "the last axis the features"
-            if len(shape) > 2
-            else "X.reshape(-1, 1) is a single feature, and X.reshape(1, -1) a single sample"
-        )
-        raise ValueError(
-            f"Expected 2D array, got {len(shape)}D array of shape {shape}. Reshape your data to "
-            f"samples by features: {advice}."
-        )
-    if 0 in shape:
-        raise ValueError(
-            f"X is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while "
-            "a minimum of 1 is required. Check the step that selected its rows and columns."
-        )
-
-
 def require_real(dtype: np.dtype, what: str) -> None:
     if dtype.kind == "c":
         raise ValueError(
@@ -149,8 +147,12 @@ def require_real(dtype: np.dtype, what: str) -> None:
         )
 
 
+def _are_numbers(dtype: np.dtype) -> bool:
+    return dtype.kind in "biuf" or dtype.name == "bfloat16"
+
+
 def _as_numbers(array: Array, first_column: int, names: Sequence[object] | None) -> Array:
-    if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16":
+    if _are_numbers(array.dtype):
         return array
     require_real(array.dtype, "X" if names is None else name_column(first_column, names))
     try:

@@ -7,6 +7,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from .form import Form
+
 Array = Any  # NumPy's or CuPy's.
 
 EVERY = slice(None)
@@ -39,6 +41,8 @@ class Matrix:
     """Where it starts in that."""
     members: tuple["Matrix", ...] = ()
     """What it was stacked from, for errors to name."""
+    form: Form | None = None
+    """Of the whole that it comes from, if that is a tensor or not a table."""
 
     is_remote = False
     """Whether it is worked on in other processes."""
@@ -76,7 +80,9 @@ class Matrix:
     def rows(self, some: slice) -> "Matrix":
         """A run of its rows."""
         part = wrap(self.piece(some, EVERY), self.device, self.names)
-        return replace(part, label=self.label, first_row=self.first_row + some.start)
+        return replace(
+            part, label=self.label, first_row=self.first_row + some.start, form=self.form
+        )
 
     def copy(self) -> "Matrix":
         """In memory of its own, on the same device."""
@@ -98,7 +104,7 @@ class Matrix:
             with device_of(stored):
                 return stored.astype(dtype, copy=False)
 
-        place = self.label, self.first_row, self.members
+        place = self.label, self.first_row, self.members, self.form
         return Matrix(self.shape, dtype, piece, True, self.device, self.names, None, *place)
 
     def origin(self) -> Array | None:
@@ -139,7 +145,10 @@ class Matrix:
 
     def reject(self, value: float, row: int, column: int) -> NoReturn:
         what = "NaN" if np.isnan(value) else "infinity"
-        reject_missing(what, self.first_row + row, column, self.names, self.label)
+        form, row = self.form, self.first_row + row
+        place = (row, column) if form is None else form.index(row, column)
+        is_table = form is None or form.is_table
+        reject_missing(what, name_place(place, self.names, is_table), self.label)
 
 
 def wrap(array: Array, device: int | None = None, names: Sequence[object] | None = None) -> Matrix:
@@ -212,11 +221,13 @@ def name_column(column: int, names: Sequence[object] | None) -> str:
     return f"column {column}" + ("" if names is None else f" ({names[column]!r})")
 
 
-def reject_missing(
-    what: str, row: int, column: int, names: Sequence[object] | None, label: str = "X"
-) -> NoReturn:
+def name_place(index: tuple[int, ...], names: Sequence[object] | None, is_table: bool) -> str:
+    return f"row {index[0]}, {name_column(index[1], names)}" if is_table else f"index {list(index)}"
+
+
+def reject_missing(what: str, place: str, label: str = "X") -> NoReturn:
     raise ValueError(
-        f"{label} contains {what} at row {row}, {name_column(column, names)}, counting from 0. PCA "
-        "needs a finite number in every cell: drop such rows, or fill in missing values, for "
-        "example with sklearn.impute.SimpleImputer."
+        f"{label} contains {what} at {place}, counting from 0. PCA needs a finite number in every "
+        "cell: drop such rows, or fill in missing values, for example with "
+        "sklearn.impute.SimpleImputer."
     )

@@ -132,7 +132,7 @@ def require_like(part: Matrix, width: int, names: Sequence[object] | None, other
     if part.shape[1] != width:
         raise ValueError(
             f"{part.label} has {part.shape[1]} columns, but {other} has {width}. All rows must "
-            "have the same columns."
+            "have the same columns; of an (x, y) pair, pass x."
         )
     if part.names is not None and names is not None and list(part.names) != list(names):
         at = next(at for at, name in enumerate(names) if name != part.names[at])

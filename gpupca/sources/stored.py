@@ -1,5 +1,6 @@
 """Arrays on disk, read a run of rows at a time."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import memory
-from .inputs import naming, require_real, require_table
+from .form import Form, require_table
+from .inputs import naming, require_real
 from .matrix import Array, Matrix, lies_by_row, spans, wrap
 from .parts import CACHED, DISTANT, Parts
 
@@ -23,6 +25,7 @@ def stored(
     arrays: Callable[[int], Iterator[Array]],
     fetch_cost: float = DISTANT,
     names: Sequence[object] | None = None,
+    form: Form | None = None,
 ) -> Parts:
     """From what gives the rows as `arrays` of about a given length."""
     with naming(label):
@@ -35,24 +38,44 @@ def stored(
         start = 0
         with reading(label):
             for array in arrays(length):
-                yield replace(wrap(array, None, names), label=label, first_row=start)
+                yield replace(wrap(array, None, names), label=label, first_row=start, form=form)
                 start += len(array)
             if start != shape[0]:
                 raise ValueError(f"it had {shape[0]:,} rows, and now has {start:,}")
 
     rows, columns = shape
-    return Parts((rows, columns), dtype, names=names, label=label, read=read, fetch_cost=fetch_cost)
+    return Parts(
+        (rows, columns),
+        dtype,
+        names=names,
+        label=label,
+        form=form,
+        read=read,
+        fetch_cost=fetch_cost,
+    )
 
 
-def chunked(label: str, array: Any) -> Parts:
+def chunked(array: Any, feature_axis: int | None) -> Parts:
     """An h5py or Zarr array."""
-    return stored(label, array.shape or (), array.dtype, lambda length: slices(array, length))
+    form = Form.of(array.shape or (), feature_axis)
+    if form.axis == 0:
+        raise ValueError(
+            "X is read from disk along its first axis, so the features cannot lie along that. "
+            "Pass X[:], which reads it all."
+        )
+    shape = math.prod(form.samples), array.shape[form.axis]
+
+    def arrays(length: int) -> Iterator[Array]:
+        for items in slices(array, max(1, length // form.item_rows)):
+            yield np.moveaxis(items, form.axis, -1).reshape(-1, shape[1])
+
+    return stored("X", shape, array.dtype, arrays, form=None if form.is_table else form)
 
 
 def slices(array: Any, length: int) -> Iterator[Array]:
     """Whole chunks of an h5py or Zarr array, so that each is decoded once, unless too long."""
     unit = (array.chunks or (1,))[0]
-    if unit * array.shape[1] * array.dtype.itemsize < memory.host_bytes() / 16:
+    if unit * math.prod(array.shape[1:]) * array.dtype.itemsize < memory.host_bytes() / 16:
         length = max(1, length // unit) * unit
     return (array[rows] for rows in spans(0, array.shape[0], length))
 

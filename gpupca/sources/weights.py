@@ -1,15 +1,22 @@
 """Check a caller's sample weights."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..accuracy import Floats
+from .form import Shape
 from .inputs import as_host, require_real
+from .matrix import Matrix
 
 
-def as_weights(sample_weight: Any, rows: int | None) -> Floats | None:
-    """A finite, non-negative float64 for each row. Without `rows`, a number stays one."""
+def weights_for(source: Matrix, sample_weight: Any) -> Floats | None:
+    return as_weights(sample_weight, source.form.samples if source.form else source.shape[:1])
+
+
+def as_weights(sample_weight: Any, samples: Shape | None) -> Floats | None:
+    """A finite, non-negative float64 for each row. Without `samples`, they keep their shape."""
     if sample_weight is None:
         return None
     try:
@@ -18,10 +25,11 @@ def as_weights(sample_weight: Any, rows: int | None) -> Floats | None:
         weights = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number for each row: {error}") from None
-    if weights.ndim == 0 and rows is not None:
-        weights = np.full(rows, weights)
-    if weights.ndim > 1 or (rows is not None and len(weights) != rows):
-        raise mismatch(weights, "" if rows is None else str(rows))
+    if samples is not None:
+        rows = math.prod(samples)
+        if weights.shape not in ((), (rows,), samples):
+            raise mismatch(weights, " × ".join(map(str, samples or (1,))))
+        weights = weights.reshape(rows) if weights.ndim else np.full(rows, weights)
     bad = np.ravel(~((weights >= 0) & (weights < np.inf)))
     if bad.any():
         raise ValueError(
@@ -31,10 +39,19 @@ def as_weights(sample_weight: Any, rows: int | None) -> Floats | None:
     return weights
 
 
+def next_weights(weights: Floats, start: int, batch: Matrix) -> tuple[Floats, int]:
+    """A batch's share of a whole stream's weights, and where the next one's starts."""
+    unit = batch.form.item_rows if batch.form and weights.ndim > 1 else 1
+    stop = start + batch.shape[0] // unit
+    if stop > len(weights):
+        raise mismatch(weights, f"at least {stop * unit}")
+    return weights[start:stop], stop
+
+
 def mismatch(weights: Floats, rows: str) -> ValueError:
-    but = f", but X has {rows} rows" if rows else ""
     return ValueError(
-        f"sample_weight has shape {weights.shape}{but}. Pass one weight for each row."
+        f"sample_weight has shape {weights.shape}, but X has {rows} rows. Pass one weight for each "
+        "row."
     )
 
 

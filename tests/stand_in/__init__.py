@@ -80,6 +80,7 @@ def _modules():
         asnumpy=arrays.ndarray.get,
         cuda=cuda,
         empty=arrays.empty,
+        from_dlpack=arrays.from_dlpack,
         get_default_memory_pool=machine.Pool,
         linalg=space(**solvers, norm=arrays.on_card(np.linalg.norm)),
         ndarray=arrays.ndarray,

@@ -17,8 +17,10 @@ class ndarray:
 
     def __array_function__(self, function, types, args, kwargs):
         """Like CuPy, it takes over those of NumPy's functions that are called on it."""
-        if function not in (np.concatenate, np.empty_like):
+        if function not in (np.concatenate, np.empty_like, np.moveaxis):
             return NotImplemented
+        if function is np.moveaxis:  # A view launches nothing.
+            return ndarray(function(self._values, *args[1:]), self.device.id)
         return on_card(function)(*args, **kwargs)
 
     def __init__(self, values, card):
@@ -32,6 +34,12 @@ class ndarray:
 
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
+
+    def __dlpack__(self, **options):
+        return self._values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
 
     def __len__(self):
         return len(self._values)
@@ -151,7 +159,7 @@ def _method(name):
     return call
 
 
-_METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "reshape", "sum", "trace"]
+_METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "reshape", "sum", "trace", "view"]
 _METHODS += [f"__{name}__" for name in ("and", "ge", "gt", "le", "lt", "neg")]
 for _name in ["add", "sub", "mul", "truediv", "pow"]:
     _METHODS += [f"__{_name}__", f"__r{_name}__", f"__i{_name}__"]
@@ -164,6 +172,11 @@ def empty(shape, dtype=float, order="C"):
     values = np.empty(shape, dtype, order)
     values.reshape(-1, order=order).view(np.uint8)[...] = 0xFF
     return _wrap(values)
+
+
+def from_dlpack(array):
+    """Whatever offers DLPack is taken to be on the current card."""
+    return _wrap(np.from_dlpack(array))
 
 
 def asarray(array, dtype=None):

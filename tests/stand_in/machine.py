@@ -154,6 +154,9 @@ class Device:
             raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
         self.id, self.attributes = device, state.card
 
+    def __repr__(self):
+        return f"<CUDA Device {self.id}>"
+
     def __enter__(self):
         self.previous, state.current = state.current, self.id
         return self

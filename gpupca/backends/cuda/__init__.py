@@ -1,6 +1,7 @@
 """The CUDA backend: our kernels, cuBLAS and cuSOLVER, all through CuPy."""
 
 import functools
+import os
 
 import cupy
 import numpy as np
@@ -44,6 +45,10 @@ def _proven(device: int) -> Card:
     if not np.allclose(values, [0.5625, 0.25]):
         raise RuntimeError("the card got a small test problem wrong")
     return backend.card
+
+
+if hasattr(os, "register_at_fork"):  # A child cannot use its parent's CUDA, and must find that out.
+    os.register_at_fork(after_in_child=_proven.cache_clear)
 
 
 def _describe(device: int) -> Card:

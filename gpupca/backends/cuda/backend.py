@@ -79,7 +79,7 @@ class CudaBackend(Backend):
         return "float16" if self.card.has_tensor_cores else None
 
     def multiplies_in_place(self, matrix: Matrix) -> bool:
-        return matrix.device == self.device
+        return matrix.device == self.device and not matrix.copies
 
     def upload(self, array: Array) -> Array:
         return cupy.asarray(array)
