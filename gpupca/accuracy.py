@@ -56,6 +56,8 @@ class Tolerance:
     """The part of a residual that is allowed in proportion to the largest variance."""
     null: float
     """Correlation eigenvalues below this count as zero."""
+    residual: float = math.inf
+    """A further limit on `residual_share`."""
 
     @classmethod
     def promised(cls, single: bool, shape: tuple[int, int], tol: float) -> Self:
@@ -67,13 +69,18 @@ class Tolerance:
             return cls(variance, 1e-6, GRAM_NULL)
         return cls(variance, 1e-13, (max(shape) * EPS) ** 2)
 
-    def met_by(self, values: Floats, errors: Floats, residuals: Floats) -> NDArray[np.bool_]:
-        """Which eigenpairs are accurate enough.
+    @property
+    def residual_share(self) -> float:
+        """The part of a residual that is allowed in proportion to its own variance.
 
         A variance's error is about the square of its residual, which gives the promise's 1e-3
         beside 1e-4 and 1e-5 beside 1e-8.
         """
-        allowed = math.sqrt(self.variance) / 10 * values + self.slack * values[:1]
+        return min(math.sqrt(self.variance) / 10, self.residual)
+
+    def met_by(self, values: Floats, errors: Floats, residuals: Floats) -> NDArray[np.bool_]:
+        """Which eigenpairs are accurate enough."""
+        allowed = self.residual_share * values + self.slack * values[:1]
         return (errors <= self.variance * values) & (residuals <= allowed) & (values > 0)
 
     def accepts(self, spectrum: Spectrum) -> bool:

@@ -31,6 +31,8 @@ class Costs:
     """Of multiplying it by one vector and back."""
     sparse_pair: float = math.inf
     """Of multiplying two such entries in a Gram matrix."""
+    held: float = math.inf
+    """Of multiplying an entry of small data by one vector and back, in a kernel for whole steps."""
 
     def squares_sparse(self, fill: float | None) -> bool:
         """Whether a Gram matrix is quicker from stored entries than from blocks filled in."""
@@ -47,6 +49,7 @@ CPU_COSTS = Costs(
     sparse_read=100,
     sparse_product=25,
     sparse_pair=35,
+    held=7,
 )
 # Float32 multiply-adds a second.
 CORE_RATE = 5e10

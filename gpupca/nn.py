@@ -28,8 +28,8 @@ class Projection(torch.nn.Module):
         self.feature_axis = -1 if feature_axis is None else int(feature_axis)
         self.result_dtype = float32
         for name, (value, rest) in _buffers_of(model, factored).items():
-            self.register_buffer(name, torch.from_numpy(value))
-            self.register_buffer(f"{name}_rest", torch.from_numpy(rest))
+            self.register_buffer(name, torch.tensor(value))
+            self.register_buffer(f"{name}_rest", torch.tensor(rest))
 
     def forward(self, x: Tensor) -> Tensor:
         return self._run(self._project, x, self.in_features)

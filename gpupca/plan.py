@@ -18,11 +18,16 @@ from .prices import (
     thin_cost,
     usual_cost,
 )
+from .solvers.basis import FUSED_BLOCK
 from .solvers.krylov import Search
 
 CUDA_START_SECONDS = 0.5
 # Below this cost an SVD is quicker than a scatter matrix with its error estimates.
 TINY = 200_000
+# With fewer rows or columns, small data is solved too soon to repay loading the kernels.
+LEAST_HELD = 100
+# Without kernels, the passes cost this much more an entry, and the solve this many times as much.
+SMALL_PASSES, SMALL_SOLVE = 200, 1.5
 
 BLOCKS = (4, 8, 12, 16, 24, 32, 48, 64)
 
@@ -85,7 +90,8 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     few_rows = 3 * facts.samples < facts.size  # In parts: a scatter matrix would dwarf the data.
     if facts.entries <= SMALL:
         tiny = facts.entries * facts.size <= TINY
-        return [svd] if tiny or few_rows else [exact, svd], "small data is solved to rounding"
+        ladder = [svd] if tiny or few_rows else [*_held(facts), exact, svd]
+        return ladder, "small data is solved to rounding"
     ladder = [svd] if few_rows else [*_cheap_scatter(facts), exact, svd]
     if facts.solver == "covariance_eigh":
         return ladder, "svd_solver='covariance_eigh' was asked for"
@@ -103,6 +109,27 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
         few = "may be enough" if facts.share else "are wanted"
         return [krylov, *ladder], f"few components {few}, so iteration is cheapest"
     return ladder, CHEAPEST
+
+
+def _held(facts: Facts) -> list[Route]:
+    """Iteration on a copy in the cache, if that should be much quicker than a scatter matrix."""
+    if (
+        not facts.count
+        or facts.size < LEAST_HELD
+        or facts.in_parts
+        or facts.solver == "covariance_eigh"
+    ):
+        return []
+    usual = int((2.5 * facts.count + 16) * (1 if facts.single else 1.4))
+    direct = (
+        scatter_cost(facts, "float64")
+        + SMALL_SOLVE * solve_cost(facts)
+        + SMALL_PASSES * facts.entries
+    )
+    each = facts.costs.held * (facts.entries + 4 * usual * facts.features)
+    budget = int(min(direct / each, 2 * facts.size / 3))
+    search = Search(facts.count, usual - facts.count, FUSED_BLOCK, budget)
+    return [Route("held", "float64", search=search)] if budget > 2 * usual else []
 
 
 def _cheap_scatter(facts: Facts) -> list[Route]:

@@ -1,6 +1,6 @@
 """The ways to reach a spectrum. Each yields attempts, every one dearer and better than the last."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -9,7 +9,7 @@ import numpy as np
 
 from . import passes
 from .accuracy import GRAM_NULL, SMALL, Float, Floats, Spectrum
-from .backends.base import Moments
+from .backends.base import Backend, Moments
 from .prices import Route
 from .problem import Centred, Problem
 from .rounding import Rounding
@@ -41,9 +41,8 @@ class Attempt:
 
 def attempts(problem: Problem, route: Route) -> Iterator[Attempt]:
     """Follow one route for as long as the caller wants something better."""
-    return {"scatter": _by_scatter, "krylov": _by_krylov, "svd": _by_svd}[route.solver](
-        problem, route
-    )
+    ways = {"scatter": _by_scatter, "krylov": _by_krylov, "held": _by_holding, "svd": _by_svd}
+    return ways[route.solver](problem, route)
 
 
 def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
@@ -166,6 +165,24 @@ def _gram_product(problem: Problem, view: View, dtype: Float, mild: bool, vector
     return problem.read(passes.gram_product, view, vectors, dtype, mild)
 
 
+def _by_holding(problem: Problem, route: Route) -> Iterator[Attempt]:
+    """Krylov iteration on the features' side of small data, which is centred once and kept."""
+    assert route.search is not None
+    backend, tolerance = problem.backend, problem.tolerance
+    data = _measured(problem, type(backend).measure_small)
+    if problem.rank_limit(data) < route.search.budget:
+        return
+    A, step = problem.read(type(backend).hold, data.view)
+    if data.view.matrix.result_dtype is np.float64:  # As close as a direct route would come.
+        tolerance = replace(tolerance, residual=1e-12)
+    operator = Operator(A.shape[1], lambda vectors: vectors @ A.T @ A, 2 * A.size, step)
+    search = replace(route.search, seed=problem.settings.seed)
+    spectrum, done = krylov(backend, operator, search, tolerance)
+    if done:
+        vectors = spectrum.vectors[:, : len(data.norms)] * (data.norms > 0)
+        yield Attempt(data, replace(spectrum, vectors=vectors), data.total, "randomized", "float64")
+
+
 def _by_svd(problem: Problem, route: Route) -> Iterator[Attempt]:
     backend, data = problem.backend, _measured(problem)
     rank, (samples, features) = problem.rank_limit(data), data.view.shape
@@ -217,9 +234,11 @@ def _are_null(problem: Problem, data: Centred, combinations: Floats) -> bool:
     return squares <= problem.tolerance.null * len(combinations)
 
 
-def _measured(problem: Problem) -> Centred:
+def _measured(
+    problem: Problem, a_pass: Callable[[Backend, View], Moments] = passes.column_moments
+) -> Centred:
     if problem.exact is None:
-        measure = partial(problem.read, passes.column_moments)
+        measure = partial(problem.read, a_pass)
         problem.exact = problem.centred(problem.read_rough(measure, lambda found: found, False))
     return problem.exact
 

@@ -18,6 +18,9 @@ def facts(samples, features, count, single=True, **others):
     ("given", "solver", "precision"),
     [
         (facts(150, 4, 2), "svd", "float64"),
+        (facts(256, 384, 3), "held", "float64"),
+        (facts(256, 384, 3, solver="covariance_eigh"), "scatter", "float64"),
+        (facts(256, 384, 100), "scatter", "float64"),
         (facts(1797, 64, 2, solver="randomized"), "scatter", "float64"),
         (facts(1_000_000, 128, 16), "scatter", "int16"),
         (facts(1_000_000, 128, 16, cheap="float32"), "scatter", "float32"),

@@ -89,6 +89,10 @@ class Tile:
     """The bytes that the job's blocks may take."""
 
 
+Step = Callable[[Array, Array, Array, Array, int], bool]
+"""Does all of `Basis.extend`, given its Q, W, H, outside and used, or else returns False."""
+
+
 class SparseWork(ABC):
     """A backend's arithmetic on runs of sparse rows, all in float64."""
 
@@ -240,6 +244,14 @@ class Backend(ABC):
     ) -> Product | None:
         """Likewise, one that adds V XᵀWX."""
         return None
+
+    def measure_small(self, view: View) -> Moments:
+        """Column sums and squares for `hold`, where the costs price that."""
+        raise NotImplementedError
+
+    def hold(self, view: View) -> tuple[Array, Step]:
+        """A small view in float64, padded with zeros, and a kernel for iterating on that."""
+        raise NotImplementedError
 
     @abstractmethod
     def reader(self, view: View, dtype: Float) -> Reader:

@@ -1,5 +1,6 @@
 """The CPU backend: BLAS and LAPACK, and for large data Numba kernels on every core."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
@@ -14,14 +15,15 @@ from ..hardware import CPU_COSTS, Costs
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from . import threads
-from .base import Backend, Job, Product, Reader, SparseWork, Tile
+from .base import Backend, Job, Moments, Product, Reader, SparseWork, Step, Tile
 
 # A product with more multiply-adds than this repays sharing it out.
 SHARED_PRODUCT = 2**23
 
 
+@functools.cache
 def _kernels(kind: str = "kernels") -> ModuleType:
-    """Imported late, so that small fits never wait for Numba."""
+    """Imported late, so that most small fits never wait for Numba."""
     return import_module(f".cpu_{kind}", __package__)
 
 
@@ -129,6 +131,12 @@ class CpuBackend(Backend):
         if view.matrix.size <= SMALL:
             return None
         return _kernels("lines").gram_product(view, vectors, weights, dtype)
+
+    def measure_small(self, view: View) -> Moments:
+        return _kernels().measure_small(view)
+
+    def hold(self, view: View) -> tuple[Array, Step]:
+        return _kernels().hold(view)
 
     def reader(self, view: View, dtype: Float) -> Reader:
         if view.matrix.size > SMALL:

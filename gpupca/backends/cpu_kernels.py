@@ -6,12 +6,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gpupca_kernels import centre, gram, moments, target, thin
+from gpupca_kernels import centre, gram, held, moments, simd, target, thin
 
 from ..accuracy import Float, Precision
-from ..sources.matrix import Array, spans
+from ..sources.matrix import EVERY, Array, spans
 from ..sources.view import View
-from .base import ROW_UNIT, Job, Product, Reader, Tile
+from .base import ROW_UNIT, Job, Moments, Product, Reader, Step, Tile
 
 # Only x86's paired multiply-add makes 16-bit products quicker than BLAS's float32.
 HAS_FAST_INT16 = target.HAS_AVX2
@@ -105,6 +105,37 @@ def reader(view: View, dtype: Float) -> Reader:
     return read
 
 
+def measure_small(view: View) -> Moments:
+    (rows, columns), found = view.shape, Moments.zeros(view.shape[1])
+    totals, x = centre.buffer(3, columns, np.float64), _whole(view)
+    moments.add_moments(x, rows, columns, totals)
+    found.sums[:], found.squares[:], found.stirs[:] = totals[:, :columns]
+    return found
+
+
+def hold(view: View) -> tuple[Array, Step]:
+    (rows, columns), x, side = view.shape, _whole(view), simd.TRANSPOSE_SIDE
+    block = centre.buffer(centre.padded(rows, side), columns, np.float64, zeroed=False)
+    block[rows:] = block[:, columns:] = 0
+    spare = block if x.lines_are_rows else centre.buffer(side, rows, np.float64)
+    centre.read_block(x, 0, rows, columns, block, spare)
+    return block, functools.partial(
+        held.extend, block, centre.buffer(2 * held.BLOCK, columns, np.float64)
+    )
+
+
+def _whole(view: View) -> centre.Stored:
+    piece, terms = _readable(view, EVERY, EVERY), np.zeros((3, view.shape[1] + target.LANES))
+    terms[:, : view.shape[1]] = view.terms(EVERY, np.float64)
+    roots = terms[0, :0] if view.roots is None else np.append(view.roots, np.zeros(target.LANES))
+    return centre.describe(piece, terms[0], terms[1], terms[2], roots, False)
+
+
+def _readable(view: View, samples: slice, features: slice) -> Array:
+    piece = view.matrix.host_piece(samples, features)
+    return piece if centre.is_readable(piece) else piece.astype(view.matrix.result_dtype)
+
+
 def _describer(view: View, dtype: Float) -> Callable[[slice, slice], centre.Stored]:
     def padded(vector: Array) -> Array:
         return np.concatenate([vector, np.zeros(target.LANES)], dtype=dtype)
@@ -115,9 +146,7 @@ def _describer(view: View, dtype: Float) -> Callable[[slice, slice], centre.Stor
 
     def describe(rows: slice, columns: slice) -> centre.Stored:
         samples, features = view.locate(rows, columns)
-        piece = view.matrix.host_piece(samples, features)
-        if not centre.is_readable(piece):
-            piece = piece.astype(view.matrix.result_dtype)
+        piece = _readable(view, samples, features)
         shift, gain, offset = terms(features.start, features.stop)
         roots = shift[:0] if view.roots is None else padded(view.roots[samples])
         return centre.describe(piece, shift, gain, offset, roots, view.transposed)

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..accuracy import EPS, Floats, Spectrum
-from ..backends.base import Backend
+from ..backends.base import Backend, Step
 from ..sources.matrix import Array
+
+# A kernel for a whole step takes this many vectors.
+FUSED_BLOCK = 2
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,10 @@ class Ritz:
     def errors(self) -> Floats:
         """An eigenvalue clear of its neighbours errs by only residual² / gap (Kato and Temple)."""
         residuals = self.residuals
-        steps = -np.diff(self.values) - residuals[1:] - residuals[:-1]
-        gaps = np.minimum(np.append(np.inf, steps), np.append(steps, 0))
+        steps = np.empty(len(residuals) + 1)
+        steps[0], steps[-1] = np.inf, 0
+        steps[1:-1] = (self.values - residuals)[:-1] - (self.values + residuals)[1:]
+        gaps = np.minimum(steps[:-1], steps[1:])
         return residuals**2 / np.maximum(gaps, residuals) + self.skew
 
     @property
@@ -59,9 +64,16 @@ class Basis:
         needed = min(self.used + len(self.outside), self.size)
         return self.used == self.room or needed > self.room
 
-    def extend(self, apply: Callable[[Array], Array]) -> None:
+    def extend(self, apply: Callable[[Array], Array], fused: Step | None) -> None:
         """Take in one more block, given what multiplies by S."""
         Q, W, H, old, times = self.Q, self.W, self.H, self.used, self.backend.multiply
+        if (
+            fused
+            and len(self.outside) == FUSED_BLOCK <= self.room - old
+            and fused(Q, W, H, self.outside, old)
+        ):
+            self.frontier, self.used, self.spent = old, old + FUSED_BLOCK, self.spent + FUSED_BLOCK
+            return
         new = self._orthonormal(self.outside[: self.room - old])
         used = old + len(new)
         Q[old:used], W[old:used] = new, apply(new)

@@ -1,5 +1,6 @@
 """Randomized block Krylov iteration (Musco and Musco 2015), stopping on residuals."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,15 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..accuracy import Floats, Spectrum, Tolerance
-from ..backends.base import Backend
+from ..backends.base import Backend, Step
 from ..sources.matrix import Array
-from .basis import Basis
+from .basis import Basis, Ritz
 
 # The solver aims this far inside the tolerance, leaving the rest for the operator's own error.
 HEADROOM = 3
 # A check makes the host wait for a GPU, so at least this many steps are queued between two.
 QUEUED_STEPS = 3
 LEAST_STEPS = 4
+# What the interpreter spends on a check, in multiply-adds. It tells only beside a fused step.
+CHECK_OVERHEAD = 4e6
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Operator:
     """V S, for float64 vectors in the rows of V."""
     cost: float
     """Float64 multiply-adds for one vector."""
+    fused: Step | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def krylov(
     """
     size, block, is_random = operator.size, min(search.block, operator.size), start is None
     if start is None:
-        start = np.random.default_rng(search.seed).standard_normal((block, size))
+        start = _random_start(search.seed, block, size)
     count = search.count if search.enough is None else min(len(start), search.count)
 
     def room() -> int:
@@ -71,13 +75,14 @@ def krylov(
 
     basis = Basis(backend, backend.upload(start), room())
     checked, unsettled, short = 0, count, False
+    overhead = CHECK_OVERHEAD if operator.fused else 0
     while True:
-        basis.extend(operator.apply)
+        basis.extend(operator.apply, operator.fused)
         used, spent, full = basis.used, basis.spent, basis.is_full
         last = used == size or spent >= search.budget
         # A check costs as much as this many vectors, and a pair needs over two to converge.
-        price = 8 * used**3 / (operator.cost + 4 * size * used)
-        due = spent - checked >= np.clip(2.5 * unsettled, price / 4, 8 * price)
+        price = (8 * used**3 + overhead) / (operator.cost + 4 * size * used)
+        due = spent - checked >= min(max(2.5 * unsettled, price / 4), 8 * price)
         due &= not backend.asynchronous or spent - checked >= QUEUED_STEPS * block
         due |= not is_random and spent == len(start)  # A given start may be the answer already.
         if not full and (used < min(count + search.extra, size) or not (last or due)):
@@ -95,6 +100,8 @@ def krylov(
         flat = ritz.values[-1] > ritz.values[:count][-1] / 2
         early = is_random and flat and spent < count + LEAST_STEPS * block
         done = not short and (used == size or not (unsettled or early or used < wanted))
+        if operator.fused and unsettled:  # On small data a direct route is never far behind.
+            last |= _to_go(ritz, count, tolerance) * spent > search.budget
         if done or last or (not unsettled and short and count == search.count):
             break
         if full and room() >= min(size, used + 2 * len(basis.outside)):
@@ -105,6 +112,23 @@ def krylov(
     if done and used < size and _may_hide_copies(spectrum.head(count), len(start), tolerance):
         return krylov(backend, operator, replace(search, block=wanted), tolerance)
     return spectrum, done
+
+
+def _random_start(seed: int, block: int, size: int) -> Floats:
+    draw = _draw if block * size <= 2**14 else _draw.__wrapped__
+    return draw(seed, block, size).copy()
+
+
+@functools.lru_cache(maxsize=8)
+def _draw(seed: int, block: int, size: int) -> Floats:
+    """Seeding takes as long as a few steps on small data."""
+    return np.random.default_rng(seed).standard_normal((block, size))
+
+
+def _to_go(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
+    """About how many times the work so far is left, given that residuals fall ever faster."""
+    worst = np.clip((ritz.residuals / ritz.values)[:count].max(), 1e-15, 0.5)
+    return 0.7 * math.log(tolerance.residual_share) / math.log(worst) - 1
 
 
 def _needed(values: Floats, enough: float) -> tuple[int, bool]:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from ..accuracy import SMALL
 from .form import Form
 
 Array = Any  # NumPy's or CuPy's.
@@ -75,6 +76,7 @@ class Matrix:
     def sample(self, weights: Array | None) -> "Matrix":
         """A few typical rows, on the host."""
         count = min(SAMPLE_ROWS, max(4, 2**18 // self.shape[1]))
+        count = count if self.size > SMALL else min(count, 16)  # Float64 needs only a rough mean.
         return wrap(self.host_piece(spread_rows(self.shape[0], count, weights)))
 
     def rows(self, some: slice) -> "Matrix":
@@ -87,8 +89,9 @@ class Matrix:
     def copy(self) -> "Matrix":
         """In memory of its own, on the same device."""
         whole = self.piece(EVERY, EVERY)
+        is_own = isinstance(whole, np.ndarray) and whole.base is None
         with device_of(whole):
-            return wrap(whole.copy(), self.device)
+            return wrap(whole if is_own else whole.copy("K"), self.device)
 
     def host_data(self) -> Any:
         """All of it, as NumPy's or SciPy's array."""

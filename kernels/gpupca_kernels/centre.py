@@ -46,9 +46,9 @@ class Stored(NamedTuple):
 
 def is_readable(x: Array) -> bool:
     """Whether the kernels can read `x` where it lies."""
-    if x.dtype.name == "float16" and not READS_FLOAT16:
+    if not READS_FLOAT16 and x.dtype.name == "float16":
         return False
-    whole_strides = not any(stride % x.itemsize for stride in x.strides)
+    whole_strides = not (x.strides[0] % x.itemsize or x.strides[1] % x.itemsize)
     return x.dtype.isnative and x.itemsize <= 8 and whole_strides
 
 
@@ -70,19 +70,19 @@ def describe(
 def origin_of(x: Array) -> Array:
     """A matrix's first entry, from which kernels find the rest."""
     origin = x[0, :1]
-    if x.dtype.name in ("float16", "bfloat16", "bool"):
+    if x.itemsize < 4 and x.dtype.name in ("float16", "bfloat16", "bool"):
         origin = origin.view([(x.dtype.name, f"u{x.itemsize}")])
     origin.flags.writeable = False  # One compiled form serves writable and read-only data.
     return origin
 
 
-def buffer(rows: int, columns: int, dtype: np.dtype | type) -> Array:
+def buffer(rows: int, columns: int, dtype: np.dtype | type, zeroed: bool = True) -> Array:
     """Zeros starting on a cache line, with rows padded to whole vectors."""
     pitch = padded(columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
     if pitch % 128 == 0:  # Rows a large power of two apart would share a few cache sets.
         pitch += LANES
     size = rows * pitch * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = (np.zeros if zeroed else np.empty)(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(rows, pitch)
 
@@ -149,7 +149,7 @@ def read_lines(x: Stored, line: int, lines: int, first: int, count: int, out: Ar
 
 @kernel
 def read_block(x: Stored, row: int, rows: int, columns: int, out: Array, spare: Array) -> None:
-    """Put up to `BLOCK_ROWS` rows in `out`, row-major whatever the order in memory."""
+    """Put rows in `out`, row-major whatever the order in memory. `spare` holds a few columns."""
     if x.lines_are_rows:
         read_lines(x, row, rows, np.intp(0), columns, out)
         return
