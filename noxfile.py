@@ -62,6 +62,13 @@ def packaging(session):
 
 
 @nox.session(default=False)
+def examples(session):
+    """The examples that download a model from Hugging Face."""
+    install(session, "examples")
+    session.run("pytest", ROOT / "tests" / "with_models" / "test_examples.py")
+
+
+@nox.session(default=False)
 def benchmarks(session):
     """gpupca beside its peers. Arguments after -- go to python -m benchmarks."""
     install(session, "benchmarks")

@@ -85,7 +85,7 @@ def _one_image(workload, repeats):
     print(f"\n{workload}: {1000 * ours / SMALL_CALLS:.2f} ms")
     print(f"  {default / ours:.2f}× torch.pca_lowrank's defaults, which are {error({}):.0e} off")
     print(
-        f"  {min(tuned) / ours:.2f}× its quickest accurate {tried[1 + np.argmin(tuned)]} (target 1×)"
+        f"  {min(tuned) / ours:.2f}× its quickest accurate {tried[1 + np.argmin(tuned)]}; target 1×"
     )
 
 

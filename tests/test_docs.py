@@ -51,5 +51,7 @@ def test_the_api_page_names_everything():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", read(page)):
-        headings = re.findall(r"^#+ (.*)", read(page.parent / (path or page.name)), re.MULTILINE)
+        target = page.parent / (path or page.name)
+        assert target.is_file()
+        headings = re.findall(r"^#+ (.*)", read(target) if anchor else "", re.MULTILINE)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]

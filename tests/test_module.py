@@ -2,6 +2,7 @@
 
 import copy
 import io
+import runpy
 import warnings
 
 import numpy as np
@@ -11,8 +12,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
+import gpupca
 from gpupca import PCA
 
+from .processes import ROOT
 from .promise import decaying
 
 KINDS = {
@@ -150,3 +153,13 @@ def test_errors(X):
         PCA(2).fit(X).to_torch()(X[:, :1])
     with pytest.raises(ValueError, match="float32's range"):
         PCA(whiten=True).fit(1e-60 * np.eye(3)).to_torch()
+
+
+@pytest.mark.usefixtures("quietly")
+def test_the_example_trains_and_serves(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "zca_network.py"))
+    accuracy, same = (line.split()[-1] for line in capsys.readouterr().out.splitlines())
+    assert float(accuracy) > 0.95
+    assert same == "True"
+    assert gpupca.load("whitening.npz").whiten == "zca"
