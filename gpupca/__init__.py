@@ -22,6 +22,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # The libraries take a second to import, so they wait until a name is asked for.
+    if name == "plot":
+        return import_module(".plot", __name__)
     if name in _HOMES:
         return getattr(import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module 'gpupca' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """What a processor is good at, as plain numbers for the plan."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -53,6 +54,14 @@ CPU_COSTS = Costs(
 )
 # Float32 multiply-adds a second.
 CORE_RATE = 5e10
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, within the usual environment limits."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    limits = [cores, *(int(text) for text in settings if text.isdigit())]
+    return min((limit for limit in limits if limit), default=1)
 
 
 @dataclass(frozen=True)

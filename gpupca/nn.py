@@ -75,6 +75,13 @@ class Projection(torch.nn.Module):
     def _in_float64(self, name: str) -> Tensor:
         return self._buffers[name].to(float64) + self._buffers[f"{name}_rest"]
 
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        if (mean := state.get(f"{prefix}mean")) is not None and mean.itemsize < 4:
+            raise ValueError(
+                f"{prefix}mean was cast to {mean.dtype}, which loses the model. Save it as it is."
+            )
+        super()._load_from_state_dict(state, prefix, *others)
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Every `to`, `half` and `cuda` comes through here."""
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from . import memory
 from .accuracy import SMALL, Precision
+from .backends.base import FUSED_BLOCK
 from .hardware import CORE_RATE, CPU_COSTS, Card
 from .prices import (
     CHEAP_LIMIT,
@@ -18,7 +19,6 @@ from .prices import (
     thin_cost,
     usual_cost,
 )
-from .solvers.basis import FUSED_BLOCK
 from .solvers.krylov import Search
 
 CUDA_START_SECONDS = 0.5

@@ -174,7 +174,7 @@ def _by_holding(problem: Problem, route: Route) -> Iterator[Attempt]:
         return
     A, step = problem.read(type(backend).hold, data.view)
     if data.view.matrix.result_dtype is np.float64:  # As close as a direct route would come.
-        tolerance = replace(tolerance, residual=1e-12)
+        tolerance = replace(tolerance, residual=1e-14, slack=1e-14)
     operator = Operator(A.shape[1], lambda vectors: vectors @ A.T @ A, 2 * A.size, step)
     search = replace(route.search, seed=problem.settings.seed)
     spectrum, done = krylov(backend, operator, search, tolerance)

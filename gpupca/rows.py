@@ -116,10 +116,13 @@ class RowFunction:
 
 
 def _concatenated(arrays: list[Array], axis: int) -> Array:
-    """Of their kind and on their device, if they all have the same."""
+    """A tensor beside the first, if that is one; else on their card, if they are all on one."""
+    if is_tensor(first := arrays[0]):
+        tensors = [each if is_tensor(each) else as_tensor(each, first) for each in arrays]
+        return sys.modules["torch"].cat(
+            [t if t.device == first.device else t.to(first.device) for t in tensors], axis
+        )
     if len({(is_tensor(array), str(array.device)) for array in arrays}) > 1:
         arrays = [as_host(array) for array in arrays]
-    if is_tensor(arrays[0]):
-        return sys.modules["torch"].cat(arrays, axis)
     with device_of(arrays[0]):
         return np.concatenate(arrays, axis)

@@ -55,11 +55,14 @@ class Stream:
         """Of a little data that is known to be sound."""
         if matrix.is_remote and matrix.shape[0] >= matrix.shape[1]:
             return cls(matrix.shape[1]).plus(matrix, weights, replace(settings, progress=False))
+        batch = _copied(matrix, weights)
+        if matrix.device is not None:  # Another stream may overwrite the data, so await the copy.
+            batch[0].largest()
         return cls(
             matrix.shape[1],
             single=matrix.result_dtype is np.float32,
             samples=samples,
-            waiting=(_copied(matrix, weights),),
+            waiting=(batch,),
             waiting_bytes=matrix.nbytes,
             device=matrix.device,
             incidental=True,

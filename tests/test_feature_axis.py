@@ -178,6 +178,8 @@ def test_errors_say_where_and_what_to_do(random):
         assert PCA(feature_axis=-1).fit(only_a_table).n_components_ == 3
         with pytest.raises(ValueError, match="feature_axis=0 needs a dense array"):
             PCA(feature_axis=0).fit(only_a_table)
+    with pytest.raises(ValueError, match=r"DataFrame, but the scores have shape \(6, 2, 3, 5\)"):
+        PCA(2, feature_axis=1).set_output(transform="pandas").fit_transform(X)
     X[5, 1, 2, 3] = np.nan
     for call in (pca.fit, pca.partial_fit, pca.transform):
         with pytest.raises(ValueError, match=r"NaN at index \[5, 1, 2, 3\]"):

@@ -226,7 +226,7 @@ def test_parquet_columns(tmp_path, random):
     assert_allclose(pca.transform(frame[["a", "b"]]), pca.transform(shards)[:9])
     with pytest.raises(ValueError, match="same order"):
         pca.transform(read(tmp_path, columns=["b", "a"]))
-    for column, problem in ("name", "'name' holds"), ("c", "no single column 'c'"):
+    for column, problem in ("name", "'name' holds"), ("c", "no column 'c'"):
         with pytest.raises(ValueError, match=f"1.parquet.*{problem}"):
             read(tmp_path, columns=column)
 

@@ -151,6 +151,9 @@ def test_errors(X):
         PCA().to_torch()
     with pytest.raises(ValueError, match=r"shape \(200, 1\), but this module takes 10 features"):
         PCA(2).fit(X).to_torch()(X[:, :1])
+    state = (module := PCA(2).fit(X).to_torch()).state_dict()
+    with pytest.raises(ValueError, match=r"mean was cast to torch\.float16"):
+        module.load_state_dict({name: value.half() for name, value in state.items()})
     with pytest.raises(ValueError, match="float32's range"):
         PCA(whiten=True).fit(1e-60 * np.eye(3)).to_torch()
 

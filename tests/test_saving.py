@@ -209,11 +209,15 @@ def test_each_missing_or_wrong_part_is_refused(name, path):
             yield arrays | {key: np.stack([array, array])}
             if key != "header":
                 yield arrays | {key: array.astype(str)}
-            if array.dtype.kind == "f" and key not in ("var", "cancellation"):
+            if array.dtype.kind == "f" and key != "var":
                 yield arrays | {key: array * np.nan}
+        if (scatter := arrays.get("stream_scatter")) is not None:
+            yield from (
+                arrays | {"stream_scatter": bad} for bad in (-scatter, scatter.astype("f2"))
+            )
         edits = [{other: header[other] for other in header if other != key} for key in header]
         edits += [header | {key: [[0]]} for key in header]
-        edits += [header | {"n_features": 99}, header | {"n_samples": -1}]
+        edits += [header | {"n_features": 99}, header | {"n_samples": -1}, header | {"output": "?"}]
         edits += [header | {"parameters": header["parameters"] | {"whiten": 7}}]
         edits += [header | {"parameters": {}}, header | {"estimator": "ICA"}]
         yield from (arrays | {"header": json.dumps(edit)} for edit in edits)

@@ -125,6 +125,25 @@ def test_gradients_reach_half_precision_batches_once(X, monkeypatch):
     assert_allclose(values(leaf.grad), expected, atol=1e-2)
 
 
+@pytest.mark.parametrize("method", METHODS[2:])
+def test_float32_gradients_of_a_small_miss(method, random):
+    X = random.standard_normal((500, 3)) @ random.standard_normal((3, 16)) + 1e4
+    X = torch.from_numpy(X + 0.01 * random.standard_normal(X.shape)).float()
+    call, both = getattr(PCA(3).fit(X), method), (X.requires_grad_(), X.double())
+    single, double = (torch.autograd.grad(call(x).sum(), x)[0] for x in both)
+    assert_allclose(single, double, atol=1e-6 * double.max())
+
+
+def test_later_changes_do_not_reach_a_gradient(X):
+    pca, leaf = PCA(2).fit(X), X.clone().requires_grad_()
+    hidden, expected = leaf * 1, pca.components_.sum(0)
+    scores = pca.transform([hidden, X.numpy()])
+    hidden.relu_()
+    pca.components_ *= -1
+    scores.sum().backward()
+    assert_allclose(leaf.grad[0], expected)
+
+
 def test_a_data_loader_is_a_stream(X, backend):
     loader = DataLoader(TensorDataset(X.bfloat16(), torch.arange(300)), batch_size=64)
     pca = PCA(3, backend=backend).fit(loader)
@@ -157,7 +176,13 @@ def test_of_a_lone_pair_the_first_item_is_used(labels, kind, X):
 
 
 def test_batches_are_never_taken_for_labels(X):
-    assert PCA(2).partial_fit([X[:150], X[150:]]).n_samples_ == 300
+    assert PCA(2).fit([X[:150], X[150:]]).n_samples_ == 300
+    assert PCA(2).partial_fit([X[:100], X[100:]]).n_samples_ == 300
+    assert PCA(2).partial_fit([X, X[:, :5]]).n_samples_ == 300
+    with pytest.raises(ValueError, match=r"an \(x, y\) pair or two batches"):
+        PCA(2).partial_fit([X, X])
+    with pytest.raises(ValueError, match="list of arrays of different lengths"):
+        PCA(2).fit(DataLoader(X.split([100, 110, 90]), batch_size=3, collate_fn=list))
     with pytest.raises(ValueError, match=r"batch 1 has 5 columns.*\(x, y\) pair, pass x"):
         PCA(2).fit([X, X[:, :5]])
     with pytest.raises(ValueError, match="In batch 1: Expected 2D"):

@@ -32,6 +32,8 @@ Factors = tuple[Floats, Floats, Floats]
 TILE_UNIT = 32
 # Each job's rows start on a multiple of this.
 ROW_UNIT = 256
+# A `Step` takes this many vectors.
+FUSED_BLOCK = 2
 
 
 @dataclass(frozen=True)

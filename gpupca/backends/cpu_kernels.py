@@ -11,7 +11,7 @@ from gpupca_kernels import centre, gram, held, moments, simd, target, thin
 from ..accuracy import Float, Precision
 from ..sources.matrix import EVERY, Array, spans
 from ..sources.view import View
-from .base import ROW_UNIT, Job, Moments, Product, Reader, Step, Tile
+from .base import FUSED_BLOCK, ROW_UNIT, Job, Moments, Product, Reader, Step, Tile
 
 # Only x86's paired multiply-add makes 16-bit products quicker than BLAS's float32.
 HAS_FAST_INT16 = target.HAS_AVX2
@@ -114,6 +114,7 @@ def measure_small(view: View) -> Moments:
 
 
 def hold(view: View) -> tuple[Array, Step]:
+    assert held.BLOCK == FUSED_BLOCK
     (rows, columns), x, side = view.shape, _whole(view), simd.TRANSPOSE_SIDE
     block = centre.buffer(centre.padded(rows, side), columns, np.float64, zeroed=False)
     block[rows:] = block[:, columns:] = 0

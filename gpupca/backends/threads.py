@@ -14,10 +14,9 @@ from contextlib import contextmanager
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ..hardware import usable_cores
 from ..sources.matrix import Array, spans
 from .base import Job
-
-_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def _start_afresh() -> None:
@@ -49,12 +48,9 @@ def allowed() -> int:
     loading = sys.modules.get("torch.utils.data")
     if loading is not None and loading.get_worker_info():  # Its siblings have the other cores.
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    settings = (os.environ.get(name, "") for name in _LIMITS)
-    limits = [cores, *(int(text) for text in settings if text.isdigit())]
     with _turn:
-        limits += [library.num_threads for library in _blas().lib_controllers]
-    return min((limit for limit in limits if limit), default=1)
+        limits = [library.num_threads for library in _blas().lib_controllers]
+    return min([usable_cores(), *filter(None, limits)])
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Applying(Fitting):
             self.explained_variance_,
             self.noise_variance_,
             self._digits,
-            "zca" if isinstance(self.whiten, str) else bool(self.whiten),
+            "zca" if self.whiten == "zca" else bool(self.whiten),
             float(self.whiten_eps) if self.whiten else 0.0,
         )
 
@@ -63,10 +63,15 @@ class Applying(Fitting):
 
     def _scores(self, X: Any) -> Array:
         scores = self._apply("transform", X, self._are_features)
-        if type(scores) is np.ndarray:
+        if type(scores) is np.ndarray and scores.ndim == 2:
             return scores
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
         wants_frame = (chosen or get_config()["transform_output"]) != "default"
+        if wants_frame and scores.ndim != 2:
+            raise ValueError(
+                "set_output asks for a DataFrame, but the scores have shape "
+                f"{tuple(scores.shape)}. Pass a table, or set_output(transform='default')."
+            )
         return np.asarray(as_host(scores)) if wants_frame else scores
 
     def _apply(self, method: Method, X: Any, check: Check) -> Array:
@@ -106,7 +111,7 @@ class Applying(Fitting):
     _are_features = require_same_columns
 
     def _are_scores(self, X: Any, scores: Matrix) -> None:
-        zca = isinstance(self.whiten, str)
+        zca = bool(self.whiten == "zca")
         if scores.shape[1] != (width := self.components_.shape[zca]):
             raise ValueError(
                 f"X has {scores.shape[1]} columns, but inverse_transform takes scores, which have "

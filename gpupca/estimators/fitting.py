@@ -17,7 +17,14 @@ from ..problem import Settings
 from ..progress import Bar
 from ..result import Fit
 from ..sources.inputs import naming
-from ..sources.kinds import as_source, each_batch, is_one_shot, width_if_empty, without_labels
+from ..sources.kinds import (
+    as_source,
+    each_batch,
+    is_one_shot,
+    lone_batch,
+    width_if_empty,
+    without_labels,
+)
 from ..sources.matrix import Matrix
 from ..sources.parts import require_like
 from ..sources.weights import as_weights, mismatch, next_weights, weights_for
@@ -68,7 +75,7 @@ class Fitting(BaseEstimator):
         settings, grown = settings_of(self), self._without_results()
         if "n_features_in_" in vars(self):
             self._exact_moments("partial_fit")
-        X = without_labels(X)
+        X = lone_batch(X)
         if is_one_shot(X):
             grown._take_batches(X, sample_weight, settings)
         elif (width := width_if_empty(X, self.feature_axis)) is None:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy import Floats
 from ..axes import signs_towards
+from ..extras import optional
 from ..report import Summary
 from ..sources.inputs import as_host
 from ..sources.kinds import is_one_shot, without_labels
@@ -147,6 +148,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Applying):
         """The rows that have scores X, with whitening, scaling and centring undone."""
         return self._apply("inverse_transform", X, self._are_scores)
 
+    def inverse_transform_batches(self, X: Any) -> Iterator[Array]:
+        """The same, a batch at a time as they are asked for."""
+        return self._each_batch(
+            self._function("inverse_transform"), without_labels(X), self._are_scores
+        )
+
     def reconstruction_error(self, X: Any) -> Array:
         """Each row's squared distance from inverse_transform(transform(row))."""
         return self._apply("reconstruction_error", X, self._are_features)
@@ -178,6 +185,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Applying):
         check_is_fitted(self)
         shares = self.explained_variance_ratio_
         return Summary(self.explained_variance_.copy(), shares.copy(), shares.cumsum())
+
+    def loadings(self) -> Any:
+        """Each axis times its scores' deviation, as a pandas DataFrame of features by components.
+
+        With scale=True these are the correlations between the features and the scores.
+        """
+        model, pandas = self._model(), optional("pandas", "loadings()", "plot")
+        features = OneToOneFeatureMixin.get_feature_names_out(self)
+        components = ClassNamePrefixFeaturesOutMixin.get_feature_names_out(self)
+        return pandas.DataFrame(model.axes.T * np.sqrt(model.variances), features, components)
 
     def align_signs(self, reference: Any) -> Self:
         """Flip each axis that points away from its match in a fitted PCA, or in an array."""

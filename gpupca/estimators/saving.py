@@ -79,7 +79,14 @@ def _unpack(archive: Archive) -> PCA:
         raise ValueError(f"its parameters differ from {name}'s in {odd}")
     pca = _KINDS[name](**{key: from_json(value) for key, value in parameters.items()})
     require_valid(pca)
-    pca.set_output(transform=archive.field("output", str, type(None)))
+    if (output := archive.field("output", str, type(None))) not in (
+        None,
+        "default",
+        "pandas",
+        "polars",
+    ):
+        raise ValueError(f"its output is {output!r}")
+    pca.set_output(transform=output)
     pca.n_features_in_ = features = archive.field("n_features", int)
     if (names := archive.field("feature_names", list, type(None))) is not None:
         if len(names) != features or not all(isinstance(name, str) for name in names):
@@ -131,7 +138,7 @@ def _unpack_results(archive: Archive, pca: PCA) -> dict[str, Any]:
     digits = Digits(
         archive.finite("mean_rest", features),
         archive.finite("components_rest", count, features) if single else None,
-        float(archive.array("cancellation")),
+        float(archive.finite("cancellation", least=1)),
     )
     found: dict[str, Any] = {
         f"{name}_": archive.finite(name, count, least=0) for name in _PER_COMPONENT
@@ -180,8 +187,15 @@ def _unpack_stream(archive: Archive, features: int, samples: float) -> Stream | 
             archive.finite("stream_scatter", features, features),
             archive.field("n_rows", int),
         )
-        if count < 1 or not samples or (units < 0).any():
-            raise ValueError("its stream has moments, but no rows or negative units")
+        if (
+            count < 1
+            or not samples
+            or (units < 0).any()
+            or (scatter.diagonal()[units > 0] < 0).any()
+        ):
+            raise ValueError("its stream has moments, but no rows or a negative variance")
+        if any(array.dtype != np.float64 for array in (mean, rest, units, scatter)):
+            raise ValueError("its stream's moments are not float64")
         return Stream(features, single, samples, Totals(samples, count, mean, rest, scatter, units))
     given = archive.finite("stream_weights", None, least=0)
     if kind == "rows":

@@ -7,11 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..accuracy import EPS, Floats, Spectrum
-from ..backends.base import Backend, Step
+from ..backends.base import FUSED_BLOCK, Backend, Step
 from ..sources.matrix import Array
-
-# A kernel for a whole step takes this many vectors.
-FUSED_BLOCK = 2
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,30 @@
 """Shards on disk, read as one matrix."""
 
-import glob
-import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..extras import optional
 from . import formats
 from .matrix import Array
-from .parts import Parts, chained
+from .missing import without_gaps
+from .options import EMPTY, Column, Options, listed
+from .parts import chained
+from .paths import ARRAYS, KNOWN, PARQUET, TEXT, Paths, expanded, suffix_of
+from .shard import Shard
+from .spill import Spill
 
-Paths = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from .labels import Labels
 
-_ARRAYS = {
-    ".npy": formats.open_npy,
-    ".safetensors": formats.open_safetensors,
-    **dict.fromkeys([".h5", ".hdf5", ".hdf"], formats.open_hdf5),
-}
-_TABLES = (".parquet", ".pq")
+Columns = Column | Sequence[Column]
 
 
 class Shards:
-    """The rows of some files, one after another. Iterating gives them as NumPy batches.
+    """The rows of some files, one after another. Iterating gives them as batches.
 
     Attributes
     ----------
@@ -32,109 +33,200 @@ class Shards:
     shape, dtype
         Of all the rows together.
     columns, set_aside : list of str
-        The Parquet columns that are used, and those that were left out unasked.
+        A table's columns that are used, and the others.
+    reasons : dict
+        Why each of those was set aside.
+    notes : list of str
+        What had to be judged, such as whether line 1 is a header, and how to overrule that.
     """
 
-    def __init__(self, paths: list[Path], key: str | None, columns: list[str] | None) -> None:
-        self.paths, self.columns, self.set_aside = paths, columns or [], list[str]()
-        self._arguments = paths, key, columns
-        shards = [shard for path in paths if (shard := self._open(path, key)) and shard.shape[0]]
-        if not shards:
+    def __init__(self, paths: list[Path], options: Options) -> None:
+        self.paths, self._options, spill = paths, options, Spill()
+        _require_relevant(paths, options)
+        if not (shards := _open_all(paths, options, spill)):
             raise ValueError(f"There are no rows in {_listed(paths)}.")
-        self.matrix = chained(shards)
+        self._shards = shards = [_like(shard, shards[0], options) for shard in shards]
+        self.columns, self.reasons = shards[0].columns, shards[0].set_aside
+        self.set_aside, self.notes = list(self.reasons), _notes(shards)
+        self.matrix, self._kept = chained([shard.matrix for shard in shards]), None
+        if options.missing != "error" and self.matrix.dtype.kind not in "biu":
+            drop = options.missing == "drop"
+            self.matrix, self._kept, note = without_gaps(self.matrix, drop, options.fill)
+            self.notes += [note] if note else []
         self.shape, self.dtype = self.matrix.shape, self.matrix.dtype
 
+    @property
+    def labelled_by(self) -> list[str]:
+        """The columns of `labels()`."""
+        return [] if (reader := self.label_reader()) is None else reader.schema.names
+
+    def labels(self) -> Any:
+        """The ids and labels that were set aside, as a pandas DataFrame with a row for each row."""
+        pandas = optional("pandas", "labels()", "files")
+        if (reader := self.label_reader()) is None:
+            return pandas.DataFrame(index=range(self.shape[0]))
+        return reader.take(self.shape[0]).to_pandas()
+
+    def label_reader(self) -> "Labels | None":
+        """The same a few rows at a time, if there are any."""
+        if not any(shard.labels for shard in self._shards):
+            return None
+        optional("pyarrow", "Reading labels", "files")
+        from .labels import Labels
+
+        return Labels(self._shards, self._kept)
+
     def __iter__(self) -> Iterator[Array]:
-        return (np.array(run.host_data()) for run in self.matrix.runs())
+        runs = (run.host_data() for run in self.matrix.runs())
+        return (np.array(run) if self.matrix.fill is None else run.copy() for run in runs)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Shards, self._arguments
+        return Shards, (self.paths, self._options)
 
     def __repr__(self) -> str:
-        aside = f"; set aside {self.set_aside}" if self.set_aside else ""
-        return (
-            f"<{self.shape[0]:,} × {self.shape[1]:,} {self.dtype} in {_listed(self.paths)}{aside}>"
-        )
-
-    def _open(self, path: Path, key: str | None) -> Parts | None:
-        suffix = path.suffix.lower()
-        if suffix in _ARRAYS:
-            if self._arguments[2] is not None:
-                raise ValueError(f"columns names Parquet columns, but {path} holds an array.")
-            return _ARRAYS[suffix](path, key)
-        if suffix not in _TABLES:
-            raise ValueError(f"{path} is not one of {', '.join([*_ARRAYS, *_TABLES])}.")
-        if key is not None:
-            raise ValueError(f"key names an array, but {path} holds a table. Pass columns instead.")
-        formats.optional("pyarrow", path)
-        from . import parquet
-
-        if parquet.is_empty(path):
-            return None
-        if self._arguments[2] is None:
-            used, others = parquet.default_columns(path)
-            if not self.columns:
-                self.columns, self.set_aside = used, others
-            elif differences := sorted(set(used) ^ set(self.columns)):
-                raise ValueError(
-                    f"{path} differs from the files before it in whether {differences} are columns "
-                    "of numbers. Pass the ones to use as columns."
-                )
-        return parquet.open_parquet(path, self.columns)
+        aside = f"; set aside {listed(self.set_aside)}" if self.set_aside else ""
+        rows, columns = self.shape
+        what = f"<{rows:,} × {columns:,} {self.dtype} in {_listed(self.paths)}{aside}>"
+        return "\n".join([what, *self.notes])
 
 
 def read(
     paths: Paths | Iterable[Paths],
     *,
     key: str | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Columns | None = None,
+    exclude: Columns = (),
+    index: Columns = (),
+    transpose: bool = False,
+    missing: str = "error",
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    progress: bool = False,
 ) -> Shards:
     """Open files as one matrix, for `fit` and `transform` to read a run of rows at a time.
 
     Parameters
     ----------
     paths : path, or several
-        .npy, Parquet, safetensors or HDF5 files, folders of them, or patterns such as "a/*.npy".
+        CSV, TSV, .npy, .npz, Parquet, safetensors or HDF5 files, folders of them, or patterns such
+        as "a/*.npy".
     key : str, optional
-        Which array of a safetensors or HDF5 file to read. By default, its only 2D one.
-    columns : str or list of str, optional
-        Which Parquet columns to read, side by side. By default, its one column of lists, or else
-        every column of numbers but pandas's index and integers named like an id.
+        Which array of a safetensors, HDF5 or .npz file to read. By default, its only 2D one.
+    columns, exclude, index : column, or several
+        A table's columns to use, to set aside, and to take as row labels: names, places counting
+        from 1, or ranges such as "a:d". By default, text and ids are set aside.
+    transpose : bool, default=False
+        Whether each file has its samples in columns.
+    missing : {"error", "drop", "mean"}, default="error"
+        Refuse missing values, drop their rows, or fill in their columns' means.
+    sep, decimal, header : optional
+        A text file's separator, its decimal mark, and whether it has a header. By default these are
+        worked out.
+    encoding : str, default="utf-8"
+        A text file's.
+    progress : bool, default=False
+        Show a bar while text is parsed.
     """
-    entries = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not entries:
-        raise ValueError("paths is empty. Pass at least one file, folder or pattern.")
-    if columns is not None and not len(columns):
-        raise ValueError("columns is empty. Name at least one, or leave it out.")
-    names = [columns] if isinstance(columns, str) else columns
-    found = [path.absolute() for entry in entries for path in _expanded(entry)]
-    return Shards(found, key, None if names is None else list(names))
+    chosen = None if columns is None else _several(columns)
+    options = Options(
+        key,
+        chosen,
+        _several(exclude),
+        _several(index),
+        transpose,
+        missing,
+        sep,
+        decimal,
+        encoding,
+        header,
+        progress,
+    )
+    return Shards(expanded(paths), options)
 
 
-def _expanded(entry: Paths) -> list[Path]:
-    path = Path(entry).expanduser()
-    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))
-    found = (file for match in matches for file in (_within(match) if match.is_dir() else [match]))
-    # A link, or a pattern that matches a folder and its files, can lead to a file twice.
-    distinct = {(file.parent.resolve(), file.name): file for file in found}
-    if not distinct:
-        raise FileNotFoundError(f"There is no .npy, Parquet, safetensors or HDF5 file at {entry}.")
-    return sorted(distinct.values(), key=_natural_order)
+def _several(columns: Columns) -> list[Any]:
+    return (
+        [columns]
+        if isinstance(columns, str) or not isinstance(columns, Iterable)
+        else list(columns)
+    )
 
 
-def _within(folder: Path) -> Iterator[Path]:
-    for name in glob.glob("**", root_dir=folder, recursive=True):
-        # Tools keep their own notes and unfinished files under names that start with . or _.
-        hidden, file = any(part[0] == "_" for part in Path(name).parts), folder / name
-        if not hidden and file.suffix.lower() in (*_ARRAYS, *_TABLES) and not file.is_dir():
-            yield file
+def _require_relevant(paths: list[Path], options: Options) -> None:
+    for path in paths:
+        suffix = suffix_of(path)
+        if suffix not in KNOWN:
+            raise ValueError(f"{path} is not one of {', '.join(KNOWN)}.")
+        for name in ("columns", "exclude", "index") if suffix in ARRAYS else ("key",):
+            if getattr(options, name):
+                kind = "an array, which has no named columns" if suffix in ARRAYS else "a table"
+                raise ValueError(
+                    f"{options.spell(name)} does not apply to {path}, which holds {kind}."
+                )
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    """Puts shard-9 before shard-10."""
-    pieces = re.split(r"([0-9]+)", str(path))
-    return [*(int(piece) if at % 2 else piece for at, piece in enumerate(pieces))]
+def _open_all(paths: list[Path], options: Options, spill: Spill) -> list[Shard]:
+    """Those with rows. A column that is empty in only some is missing values there."""
+    opened = [(path, _open(path, options, spill)) for path in paths]
+    shards = [(path, shard) for path, shard in opened if shard and shard.matrix.shape[0]]
+    used = {name for _, shard in shards for name in shard.columns}
+
+    def complete(path: Path, shard: Shard) -> Shard:
+        gaps = [name for name, why in shard.set_aside.items() if why == EMPTY and name in used]
+        if not gaps or options.transpose:
+            return shard
+        return _open(path, replace(options, required=gaps), spill) or shard
+
+    return [complete(*each) for each in shards]
 
 
-def _listed(paths: list[Path]) -> str:
+def _open(path: Path, options: Options, spill: Spill) -> Shard | None:
+    if (suffix := suffix_of(path)) in TEXT:
+        optional("pandas", f"Reading {path}", "files")
+        optional("pyarrow", f"Reading {path}", "files")
+        from .text.table import open_text
+
+        shard: Shard | None = open_text(path, options, spill)
+    elif suffix in PARQUET:
+        optional("pyarrow", f"Reading {path}", "files")
+        from .parquet import open_parquet
+
+        shard = open_parquet(path, options)
+    elif suffix == ".npz":
+        shard = Shard(formats.open_npz(path, options.key, spill))
+    else:
+        opener = {".npy": formats.open_npy, ".safetensors": formats.open_safetensors}
+        shard = Shard(opener.get(suffix, formats.open_hdf5)(path, options.key))
+    return shard.transposed() if shard and options.transpose and shard.matrix.shape[0] else shard
+
+
+def _like(shard: Shard, first: Shard, options: Options) -> Shard:
+    """With a model's features, or else with the first shard's in their order."""
+    if options.features:
+        return shard.arranged(options.features)
+    if shard.matrix.names is None or first.matrix.names is None:
+        return shard
+    if differences := sorted(set(shard.columns) ^ set(first.columns)):
+        raise ValueError(
+            f"{shard.matrix.label} differs from {first.matrix.label} in whether "
+            f"{listed(differences)} are columns of numbers. Name the ones to use with "
+            f"{options.spell('columns')}."
+        )
+    return shard.arranged(first.columns)
+
+
+def _notes(shards: list[Shard]) -> list[str]:
+    files: dict[str, list[Any]] = {}
+    for shard in shards:
+        for note in shard.notes:
+            files.setdefault(note, []).append(shard.matrix.label)
+    return [
+        note if len(shards) == 1 else f"In {_listed(where)}: {note}"
+        for note, where in files.items()
+    ]
+
+
+def _listed(paths: list[Any]) -> str:
     return str(paths[0]) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")

@@ -1,17 +1,21 @@
-"""Files that hold arrays: .npy, safetensors and HDF5."""
+"""Files that hold arrays: .npy, .npz, safetensors and HDF5."""
 
 import importlib
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
+from ..extras import optional
+from .inputs import as_matrix, naming
 from .matrix import Array
 from .parts import Parts
-from .stored import mapped, reading, slices, stored
+from .spill import Spill
+from .stored import mapped, reading, single_part, slices, stored
 
 _TENSOR_TYPES = {"BOOL": "?", "BF16": "bfloat16"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"
@@ -28,6 +32,21 @@ def open_npy(path: Path, key: str | None) -> Parts:
         shape, by_column, dtype = header(file)
         offset = file.tell()
     return mapped(path, offset, shape, dtype, not by_column)
+
+
+def open_npz(path: Path, key: str | None, spill: Spill) -> Parts:
+    """SciPy's sparse matrix, or one of NumPy's arrays. Either must be read whole."""
+    with reading(str(path)), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        if "gpupca_format" in arrays:
+            raise ValueError("it is a model, not data")
+        if "format" in arrays and "shape" in arrays:
+            found = {"matrix": scipy.sparse.load_npz(path)}
+        else:
+            found = {key: arrays[key]} if key and key in arrays else dict(arrays)
+    chosen = found[_choose(path, {name: array.shape for name, array in found.items()}, key)]
+    with naming(str(path)):
+        fetch = spill.keep(as_matrix(chosen).host_data())
+    return single_part(lambda: replace(as_matrix(fetch()), label=str(path)))
 
 
 def open_safetensors(path: Path, key: str | None) -> Parts:
@@ -49,7 +68,7 @@ def open_safetensors(path: Path, key: str | None) -> Parts:
 
 
 def open_hdf5(path: Path, key: str | None) -> Parts:
-    h5py, shapes = optional("h5py", path), dict[str, tuple[int, ...]]()
+    h5py, shapes = optional("h5py", f"Reading {path}", "files"), dict[str, tuple[int, ...]]()
 
     def note(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
@@ -75,20 +94,11 @@ def open_hdf5(path: Path, key: str | None) -> Parts:
     return stored(str(path), shapes[key], dtype, arrays)
 
 
-def optional(module: str, path: Path) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"Reading {path} needs {module}. In gpupca's folder run pip install '.[files]'."
-        ) from error
-
-
 def _choose(path: Path, shapes: Mapping[str, tuple[int, ...]], key: str | None) -> str:
     tables = [name for name, shape in shapes.items() if len(shape) == 2]
     if key is None and (len(tables) == 1 or len(shapes) == 1):
         return (tables or list(shapes))[0]
     if key is None or key not in shapes:
         problem = f"{len(tables)} arrays of two dimensions" if key is None else f"no array {key!r}"
-        raise ValueError(f"{path} has {problem}. Pass one of these as key: {dict(shapes)}.")
+        raise ValueError(f"{path} has {problem}. Pass one of these as the key: {dict(shapes)}.")
     return key

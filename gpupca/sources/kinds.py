@@ -57,6 +57,19 @@ def without_labels(X: Any) -> Any:
     return X[0] if all(map(labels, X[1:])) else X
 
 
+def lone_batch(X: Any) -> Any:
+    """Where one batch is expected, a pair of one length is an (x, y), unless y could be rows."""
+    if isinstance(X, list | tuple) and len(X) == 2 and _is_batch(X[0]) and _is_batch(X[1]):
+        if _shape(X[0]) == _shape(X[1]):
+            raise ValueError(
+                f"X is two arrays of shape {_shape(X[0])}, which could be an (x, y) pair or two "
+                "batches. Pass x alone, or one batch at a time."
+            )
+        if _shape(X[0])[0] == _shape(X[1])[0] and len(_shape(X[0])) == 2:
+            return X[0]
+    return without_labels(X)
+
+
 def as_source(X: Any, feature_axis: int | None = None) -> Matrix:
     """Anything that can be read again."""
     if type(X) is np.ndarray or is_foreign(X):
@@ -103,8 +116,15 @@ def _is_batch(value: Any) -> bool:
 
 def _samples_of(batch: Any) -> Any:
     """Of an (x, y) batch, x."""
-    is_pair = isinstance(batch, list | tuple) and batch and _is_batch(batch[0])
-    return batch[0] if is_pair else batch
+    if not (isinstance(batch, list | tuple) and batch and _is_batch(batch[0])):
+        return batch
+    length, *others = _shape(batch[0])
+    if any(list(_shape(item)[1:]) == others and _shape(item)[0] != length for item in batch[1:]):
+        raise ValueError(
+            "A batch is a list of arrays of different lengths, but only an array or an (x, y) pair "
+            "can be one. Concatenate them, or pass each as a batch."
+        )
+    return batch[0]
 
 
 def _refuse_containers(X: Any) -> None:

@@ -1,7 +1,7 @@
 """A Parquet file's plain and list columns, side by side."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,44 +12,23 @@ import pyarrow.parquet
 
 from .inputs import naming
 from .matrix import Array
-from .parts import Parts
+from .options import ROW_LABEL, TEXT, Options, carried, choose, for_model, is_id_name
+from .shard import Shard
 from .stored import reading, stored
 
 # Arrow decodes this many entries at once, which bounds its memory and keeps them in the cache.
 BATCH_ENTRIES = 2**20
-_ID = re.compile(r"(?i:|(.*[_ ])?(id|idx|index)|row|unnamed: 0)|.*[a-z]I[dD]")
 
 
-def is_empty(path: Path) -> bool:
-    """Its columns' types, and its lists' length, then mean little."""
-    with reading(str(path)):
-        return not pyarrow.parquet.read_metadata(path).num_rows
-
-
-def default_columns(path: Path) -> tuple[list[str], list[str]]:
-    """The columns that hold features, and the others."""
-    with reading(str(path)):
-        schema = pyarrow.parquet.read_schema(path)
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    fields = [field for field in schema if field.name not in index and _dtype(field.type)]
-    lists = [field.name for field in fields if _is_list(field.type)]
-    floats = [field.name for field in fields if _dtype(field.type).kind == "f"]
-    if lists and len({*lists, *floats}) > 1:
-        raise ValueError(
-            f"{path} could hold its features in any of {sorted({*lists, *floats})}. Name the ones "
-            "to use, as in columns=" + repr(lists[:1]) + "."
-        )
-    used = lists or [field.name for field in fields if not _is_id(field)]
-    if not used:
-        raise ValueError(f"{path} has no column of numbers, or of lists of them: {schema.names}.")
-    chosen = set(used)
-    return used, [name for name in schema.names if name not in chosen]
-
-
-def open_parquet(path: Path, columns: Sequence[str]) -> Parts:
+def open_parquet(path: Path, options: Options) -> Shard | None:
+    """None if it has no rows, since its columns' types and its lists' length then mean little."""
     with reading(str(path)), _open(path) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
+    if not rows:
+        return None
     with naming(str(path)):
+        used, aside = _choose(schema, options)
+        columns = [schema.names[at] for at in used]
         types = [_type_of(schema, name) for name in columns]
     lists = [name for name, kind in zip(columns, types, strict=True) if _is_list(kind)]
     widths = dict.fromkeys(columns, 1)
@@ -58,19 +37,53 @@ def open_parquet(path: Path, columns: Sequence[str]) -> Parts:
             top = next(file.iter_batches(1, columns=lists))
         widths |= {name: len(top[name][0].as_py() or [0]) for name in lists}
     width, dtype = sum(widths.values()), np.result_type(*{_dtype(kind) for kind in types})
+    lenient = options.missing != "error"
+    dtype = np.dtype(np.float64) if lenient and dtype.kind != "f" else dtype  # To hold NaN.
 
     def arrays(length: int) -> Iterator[Array]:
         start, length = 0, min(length, max(BATCH_ENTRIES // max(widths.values()), 256))
         with _open(path) as file:
-            for batch in file.iter_batches(length, columns=list(widths)):
-                values = [_values(batch[name], name, widths[name], start) for name in columns]
+            for batch in file.iter_batches(length, columns=columns):
+                values = [_values(batch[n], n, widths[n], start, lenient) for n in columns]
                 start += len(batch)
                 if len(values) > 1:
                     whole = np.empty((len(batch), width), dtype, "C" if lists else "F")
                     values = [np.concatenate(values, axis=1, out=whole)]
                 yield values[0].astype(dtype, copy=False)
 
-    return stored(str(path), (rows, width), dtype, arrays, names=None if lists else list(columns))
+    wanted = [schema.names[at] for at in carried(aside) if not _is_list(schema.types[at])]
+
+    def labels() -> Iterator[Any]:
+        with reading(str(path)), _open(path) as file:
+            for batch in file.iter_batches(columns=wanted):
+                yield pyarrow.table(batch).replace_schema_metadata()
+
+    matrix = stored(str(path), (rows, width), dtype, arrays, names=None if lists else columns)
+    reasons = {schema.names[at]: reason for at, reason in aside.items()}
+    return Shard(matrix, columns, reasons, [], labels if wanted else None)
+
+
+def _choose(schema: Any, options: Options) -> tuple[list[int], dict[int, str]]:
+    """By default its one column of lists, or else its numbers but for pandas's index and ids."""
+    index, fields = (schema.pandas_metadata or {}).get("index_columns", []), list(schema)
+    reasons = [
+        ROW_LABEL if field.name in index or _is_id(field) else None if _dtype(field.type) else TEXT
+        for field in fields
+    ]
+    options = for_model(options, schema.names)
+    used, aside = choose(schema.names, reasons, options)
+    lists = [at for at in used if _is_list(fields[at].type)]
+    if lists and options.columns is None:
+        rivals = [at for at in used if at in lists or _dtype(fields[at].type).kind == "f"]
+        if len(rivals) > 1:
+            raise ValueError(
+                f"The features could be in any of {sorted(fields[at].name for at in rivals)}. Name "
+                f"the ones to use, as in {options.spell('columns', fields[lists[0]].name)}."
+            )
+        used, aside = choose(schema.names, reasons, replace(options, columns=[lists[0] + 1]))
+    if not used:
+        raise ValueError(f"There is no column of numbers, or of lists of them: {schema.names}.")
+    return used, aside
 
 
 def _open(path: Path) -> Any:
@@ -88,7 +101,7 @@ def _type_of(schema: Any, name: str) -> Any:
 
 
 def _is_id(field: Any) -> bool:
-    return pyarrow.types.is_integer(field.type) and bool(_ID.fullmatch(field.name))
+    return pyarrow.types.is_integer(field.type) and is_id_name(field.name)
 
 
 def _stored_type(kind: Any) -> Any:
@@ -111,7 +124,7 @@ def _dtype(kind: Any) -> Any:
     return None
 
 
-def _values(column: Any, name: str, width: int, start: int) -> Array:
+def _values(column: Any, name: str, width: int, start: int, lenient: bool) -> Array:
     """A column's numbers, with a row for each of its rows."""
     if _is_list(column.type):
         column = getattr(column, "storage", column)
@@ -122,8 +135,10 @@ def _values(column: Any, name: str, width: int, start: int) -> Array:
                 " Every list must have the same length, of at least 1."
             )
         column = column.flatten()
-    if pyarrow.types.is_decimal(column.type):
-        column = column.cast(pyarrow.float64())
+    if pyarrow.types.is_decimal(column.type) or (
+        lenient and column.null_count and _dtype(column.type).kind != "f"
+    ):
+        column = column.cast(pyarrow.float64(), safe=False)
     if column.null_count and not pyarrow.types.is_floating(column.type):  # A float's is a NaN.
         row = start + column.is_null().to_numpy(zero_copy_only=False).argmax() // width
         raise ValueError(f"row {row} of column {name!r} has a missing value. Drop or fill it.")

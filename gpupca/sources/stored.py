@@ -55,6 +55,18 @@ def stored(
     )
 
 
+def single_part(get: Callable[[], Matrix]) -> Parts:
+    matrix = get()
+    return Parts(
+        matrix.shape,
+        matrix.dtype,
+        names=matrix.names,
+        fill=matrix.fill,
+        label=matrix.label,
+        read=lambda length: iter([get()]),
+    )
+
+
 def chunked(array: Any, feature_axis: int | None) -> Parts:
     """An h5py or Zarr array."""
     form = Form.of(array.shape or (), feature_axis)

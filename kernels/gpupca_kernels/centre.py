@@ -77,7 +77,7 @@ def origin_of(x: Array) -> Array:
 
 
 def buffer(rows: int, columns: int, dtype: np.dtype | type, zeroed: bool = True) -> Array:
-    """Zeros starting on a cache line, with rows padded to whole vectors."""
+    """Starting on a cache line, with rows padded to whole vectors."""
     pitch = padded(columns, VECTOR_BYTES // np.dtype(dtype).itemsize)
     if pitch % 128 == 0:  # Rows a large power of two apart would share a few cache sets.
         pitch += LANES
