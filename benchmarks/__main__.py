@@ -6,12 +6,18 @@ import platform
 import statistics
 from importlib.metadata import version
 
-from . import fits, overheads, peers, sources, tensors
+from . import fits, overheads, peers, sources, tables, tensors
 from .workloads import WORKLOADS
 
 
 def main():
-    parts = [*(workload.name for workload in WORKLOADS), *sources.PARTS, "tensors", "overheads"]
+    parts = [
+        *(workload.name for workload in WORKLOADS),
+        *sources.PARTS,
+        "tables",
+        "tensors",
+        "overheads",
+    ]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--repeats", type=int, default=5, help="timed runs (default: 5)")
@@ -37,6 +43,8 @@ def main():
         print(f"\ngeometric mean of the fits: {statistics.geometric_mean(leads):.2f}×")
     for name in (name for name in sources.PARTS if name in chosen):
         sources.PARTS[name](options.share, options.repeats)
+    if "tables" in chosen:
+        tables.compare(options.share, options.repeats)
     if "tensors" in chosen:
         tensors.compare(options.share, options.repeats)
     if "overheads" in chosen:

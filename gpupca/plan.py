@@ -120,6 +120,7 @@ def _held(facts: Facts) -> list[Route]:
         or facts.solver == "covariance_eigh"
     ):
         return []
+    facts = replace(facts, fill=None)  # Small sparse data is made dense.
     usual = int((2.5 * facts.count + 16) * (1 if facts.single else 1.4))
     direct = (
         scatter_cost(facts, "float64")

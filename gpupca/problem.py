@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from . import selection
-from .accuracy import Floats, Spectrum, Tolerance
+from .accuracy import SMALL, Floats, Spectrum, Tolerance
 from .backends.base import Moments
 from .reading import Reading
 from .sources.matrix import Array
@@ -78,6 +78,14 @@ class Problem(Reading):
     def view_weight(self) -> float:
         """The rows' total weight in the views, where the largest weight is 1."""
         return self.samples if self.weights is None else self.samples / self.weights.max()
+
+    @property
+    def aim(self) -> Tolerance:
+        """For iteration, which on small float64 data should come as close as LAPACK would."""
+        matrix = self.rough.matrix
+        if matrix.size > SMALL or matrix.result_dtype is np.float32:
+            return self.tolerance
+        return replace(self.tolerance, residual=1e-13, slack=1e-14)
 
     def iterating(self) -> AbstractContextManager[object]:
         """For many short passes. Dask's workers may be in this process, and need its threads."""

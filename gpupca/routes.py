@@ -70,7 +70,7 @@ def _by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
         return
     extra, tolerance = problem.settings.n_oversamples, problem.tolerance
     # A matrix that must be refined anyway is not worth solving closely.
-    rough = replace(tolerance, variance=max(tolerance.variance, 1e-5 * cheap))
+    rough = replace(problem.aim, variance=max(tolerance.variance, 1e-5 * cheap))
     # In wide data, samples that sit on the mean limit the rank too.
     rank = min(problem.rank_limit(data), len(scatter.columns))
     depth = min(depth, rank)
@@ -168,16 +168,14 @@ def _gram_product(problem: Problem, view: View, dtype: Float, mild: bool, vector
 def _by_holding(problem: Problem, route: Route) -> Iterator[Attempt]:
     """Krylov iteration on the features' side of small data, which is centred once and kept."""
     assert route.search is not None
-    backend, tolerance = problem.backend, problem.tolerance
+    backend = problem.backend
     data = _measured(problem, type(backend).measure_small)
     if problem.rank_limit(data) < route.search.budget:
         return
     A, step = problem.read(type(backend).hold, data.view)
-    if data.view.matrix.result_dtype is np.float64:  # As close as a direct route would come.
-        tolerance = replace(tolerance, residual=1e-14, slack=1e-14)
     operator = Operator(A.shape[1], lambda vectors: vectors @ A.T @ A, 2 * A.size, step)
     search = replace(route.search, seed=problem.settings.seed)
-    spectrum, done = krylov(backend, operator, search, tolerance)
+    spectrum, done = krylov(backend, operator, search, problem.aim)
     if done:
         vectors = spectrum.vectors[:, : len(data.norms)] * (data.norms > 0)
         yield Attempt(data, replace(spectrum, vectors=vectors), data.total, "randomized", "float64")

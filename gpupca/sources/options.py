@@ -1,6 +1,6 @@
 """What a caller says about files, and which of a table's columns that leaves."""
 
-import codecs
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -64,7 +64,7 @@ class Options:
             if (value := getattr(self, name)) not in allowed:
                 raise ValueError(f"{self.spell(name)} must be one of {allowed}, not {value!r}.")
         try:
-            codecs.lookup(self.encoding)
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise ValueError(f"{self.spell('encoding')} {self.encoding!r} is not known.") from None
         if self.columns is not None and not self.columns:
