@@ -120,10 +120,10 @@ def _held(facts: Facts) -> list[Route]:
         or facts.solver == "covariance_eigh"
     ):
         return []
-    facts = replace(facts, fill=None)  # Small sparse data is made dense.
+    dense = replace(facts, fill=None)  # As small sparse data is made.
     usual = int((2.5 * facts.count + 16) * (1 if facts.single else 1.4))
     direct = (
-        scatter_cost(facts, "float64")
+        scatter_cost(dense, "float64")
         + SMALL_SOLVE * solve_cost(facts)
         + SMALL_PASSES * facts.entries
     )

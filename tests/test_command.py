@@ -225,10 +225,9 @@ def test_outputs_appear_together_or_not_at_all(failure, code, run, monkeypatch):
     assert Path("s.csv").read_text() == "old"
 
 
-@pytest.mark.parametrize(("library", "extra"), [("pandas", "files"), ("pyarrow", "files")])
-def test_a_missing_library_is_named(library, extra, run, monkeypatch):
-    monkeypatch.setitem(sys.modules, library, None)
-    assert f"pip install '.[{extra}]'" in run("fit wine.csv", 3).err
+def test_a_missing_library_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pip install '.[files]'" in run("fit wine.csv", 3).err
 
 
 def test_info_and_progress(run, monkeypatch):

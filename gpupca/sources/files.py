@@ -184,7 +184,6 @@ def _open_all(paths: list[Path], options: Options, spill: Spill) -> list[Shard]:
 
 def _open(path: Path, options: Options, spill: Spill) -> Shard | None:
     if (suffix := suffix_of(path)) in TEXT:
-        optional("pandas", f"Reading {path}", "files")
         optional("pyarrow", f"Reading {path}", "files")
         from .text.table import open_text
 

@@ -97,9 +97,9 @@ def count_numbers(cells: Iterable[str]) -> int:
     return sum(kind_of(cell) is Kind.NUMBER for cell in cells)
 
 
-def are_integers(cells: Iterable[str]) -> bool:
+def are_integers(cells: list[str]) -> bool:
     """Whether they could be written again from their values."""
-    return all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", cell) for cell in cells)
+    return any(cells) and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", cell) for cell in cells)
 
 
 def is_comment(line: str) -> bool:

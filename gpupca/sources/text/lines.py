@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from ..options import Options
 from .cells import Kind, kind_of
 
@@ -67,20 +69,26 @@ def head(file: TextIO) -> list[str]:
     return lines
 
 
-def blocks(file: TextIO, skipped: int, size: int) -> Iterator[tuple[str, int]]:
-    """Whole lines of about `size` characters after the `skipped` ones, and the first's number."""
+def blocks(file: TextIO, skipped: int, size: int) -> Iterator[tuple[bytes, int, int]]:
+    """Whole lines of about `size` characters, with the first one's number and their count."""
     for _ in range(skipped):
         file.readline()
     number = skipped + 1
     while text := file.read(size):
-        parts = [text.removeprefix("\ufeff") if number == 1 else text, file.readline()]
-        quotes = sum(part.count('"') for part in parts if '"' in part)
-        while quotes % 2 and len(parts) < LONGEST_CELL and parts[-1]:
-            parts.append(file.readline())
-            quotes += parts[-1].count('"')
-        text = "".join(parts)
-        yield text, number
-        number += text.count("\n")
+        parts = [(text.removeprefix("\ufeff") if number == 1 else text).encode()]
+        quotes = _count(parts[0], b'"')
+        while len(parts) == 1 or (quotes % 2 and len(parts) < LONGEST_CELL and parts[-1]):
+            parts.append(file.readline().encode())
+            quotes += parts[-1].count(b'"')
+        data = b"".join(parts)
+        data = data if data.endswith(b"\n") else data + b"\n"
+        yield data, number, (length := _count(data, b"\n"))
+        number += length
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """Several times as fast as bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0])) if byte in data else 0
 
 
 def filled_rows(text: str, sep: str) -> list[Row]:

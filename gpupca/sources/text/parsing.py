@@ -1,151 +1,159 @@
-"""One block of lines as numbers and labels, by pandas's parser."""
+"""A block's numbers and labels: by Arrow if it is regular, and otherwise by pandas."""
 
 import io
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas
+import pyarrow
+import pyarrow.csv
 
 from ...accuracy import Floats
+from ...extras import optional
 from ..options import Options
 from . import cells
+from .block import Block
 from .layout import Layout
-from .lines import each_row
+
+# Arrow takes this many bytes at once, which stay in the cache, or so many for each column.
+CHUNK_BYTES, COLUMN_BYTES = 2**19, 2**12
 
 
 class NotANumber(ValueError):
-    """`is_text` says whether the column has no numbers at all in this block."""
+    """`is_text` says whether the column looks like labels in this block."""
 
     def __init__(self, message: str, column: int, is_text: bool) -> None:
         super().__init__(message)
         self.column, self.is_text = column, is_text
 
 
+class Parsed(NamedTuple):
+    block: Block
+    values: Floats
+    sums: Floats
+    """Of the columns; NaN where one has a gap."""
+    labels: list[Any]
+    """Arrow's arrays. Text may have blanks around it."""
+    rows: Floats
+    """Which of the block's rows these are."""
+
+
 @dataclass
-class Block:
-    text: str
-    first_line: int
+class Parser:
     layout: Layout
     options: Options
-    comments: int = 0
-    _rows: int = 0
+    used: list[int]
+    labels: list[int]
+    integers: frozenset[int]
+    """The labels that seem to be whole numbers."""
 
-    def parse(
-        self, used: list[int], labels: list[int], as_text: list[int]
-    ) -> tuple[Floats, Any, Floats]:
-        """Its numbers, its labels with blanks around them, and which rows of the text those are."""
-        self._clear_comments()
-        frame = self._frame(as_text)
-        chosen = frame.take(used, axis=1)
-        for at, dtype in zip(used, chosen.dtypes, strict=True):
-            if dtype.kind not in "fiu":
-                chosen[at] = self._numbers(chosen[at].tolist(), at)
-        values, rows = chosen.to_numpy(np.float64)[1:], np.arange(len(frame) - 1)
-        if not np.isfinite(values).all():
-            for row, at in np.argwhere(np.isinf(values))[:1]:
-                raise ValueError(f"{self.name_cell(row, used[at])} is infinite. Correct it.")
-            blank = [
-                row
-                for row in np.flatnonzero(np.isnan(values).all(1)).tolist()
-                if self._is_blank(row)
-            ]
-            rows = np.delete(rows, blank)
-            values = values[rows] if blank else values
-        return values, frame.take(labels, axis=1).take(rows + 1), rows
+    def __call__(self, data: bytes, first_line: int, length: int) -> Parsed:
+        block, found = Block(data, first_line, length, self.layout), None
+        block.clear_comments()
+        if self.layout.is_plain:
+            with suppress(pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
+                found = self._by_arrow(block)
+        values, labels = found or self._by_pandas(block)
+        rows = np.arange(len(values))
+        with np.errstate(all="ignore"):
+            if not np.isfinite(sums := values.sum(0)).all():
+                for row, at in np.argwhere(np.isinf(values))[:1]:
+                    raise ValueError(
+                        f"{block.name_cell(row, self.used[at])} is infinite. Correct it."
+                    )
+                without_numbers = np.flatnonzero(np.isnan(values).all(1)).tolist()
+                if blank := [row for row in without_numbers if block.is_blank(row)]:
+                    rows = np.delete(rows, blank)
+                    values, labels = values[rows], [column.take(rows) for column in labels]
+                    sums = values.sum(0)
+        return Parsed(block, values, sums, labels, rows)
 
-    def line_of(self, row: int) -> int:
-        return self.first_line + (row if self._starts is None else self._starts[row])
+    def _by_arrow(self, block: Block) -> tuple[Floats, list[Any]]:
+        reading, converting = self._arrow_options
+        has_quotes = b'"' in block.data
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.layout.sep, newlines_in_values=has_quotes, ignore_empty_lines=False
+        )
+        table = pyarrow.csv.read_csv(pyarrow.BufferReader(block.data), reading, parsing, converting)
+        if len(table) != block.length:
+            block.check_rows()
+        count = len(self.used)
+        batches = table.select(range(count)).to_batches()
+        parts = [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches]
+        return np.concatenate(parts), [table[count + at] for at in range(len(self.labels))]
 
-    def name_cell(self, row: int, column: int) -> str:
-        return self.layout.name_cell(self.line_of(row), column)
+    @cached_property
+    def _arrow_options(self) -> tuple[Any, Any]:
+        layout, names = self.layout, [str(at) for at in range(self.layout.fields)]
+        kinds = {names[at]: pyarrow.float64() for at in self.used}
+        kinds |= {names[at]: self._kind(at) for at in self.labels}
+        kinds |= dict.fromkeys(names[len(layout.names) :], pyarrow.null())
+        size = max(CHUNK_BYTES, COLUMN_BYTES * len(names))
+        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
+        return reading, pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=kinds,
+            include_columns=list(kinds),
+            null_values=list(cells.MISSING_MARKS),
+            decimal_point=layout.decimal or ".",
+        )
 
-    def _frame(self, as_text: list[int]) -> Any:
-        layout, sep = self.layout, self.layout.sep
+    def _kind(self, label: int) -> Any:
+        return pyarrow.int64() if label in self.integers else pyarrow.string()
+
+    def _by_pandas(self, block: Block) -> tuple[Floats, list[Any]]:
+        pandas, layout = optional("pandas", "Reading this table", "files"), self.layout
         # pandas takes the first line's length on trust, so that line is ours, with a cell to spare.
-        first = sep.join("0" * (layout.fields + 1))
+        first = layout.sep.join("0" * (layout.fields + 1)) + "\n"
         try:
             frame = pandas.read_csv(
-                io.BytesIO(f"{first}\n{self.text}".encode()),
-                sep=r"\s+" if sep == " " else sep,
+                io.BytesIO(first.encode() + block.data),
+                sep=r"\s+" if layout.sep == " " else layout.sep,
                 decimal=layout.decimal or ".",
                 header=None,
-                converters=dict.fromkeys(as_text, " ".__add__),  # So that a label "NA" stays one.
+                converters=dict.fromkeys(self.labels, " ".__add__),  # So a label "NA" stays one.
                 na_values=cells.MISSING_MARKS,
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 low_memory=False,
-            )
-        except pandas.errors.ParserError as error:
-            self._require_rows()
-            line = self.first_line + max((row.line for row in each_row(self.text, sep)), default=0)
-            raise ValueError(f"Line {line} opens a quote that is never closed ({error}).") from None
-        self._rows = len(frame) - 1
-        spare = frame.iloc[1:, len(layout.names) :].notna().to_numpy().any()
-        if spare or self._starts is not None:
-            self._require_rows()
-        return frame
+            ).iloc[1:]
+        except pandas.errors.ParserError:
+            block.check_rows()
+            line = block.line_of(-1) if block.starts else block.first_line
+            raise ValueError(f"Line {line} opens a quote that is never closed. Close it.") from None
+        if (
+            len(frame) != block.length
+            or frame.iloc[:, len(layout.names) :].notna().to_numpy().any()
+        ):
+            block.check_rows()
+        chosen = frame.take(self.used, axis=1)
+        for at, dtype in zip(self.used, chosen.dtypes, strict=True):
+            if dtype.kind not in "fiu":
+                texts = [str(cell).strip() for cell in chosen[at].astype(object).fillna("")]
+                chosen[at] = self._numbers(block, texts, at)
+        return chosen.to_numpy(np.float64), [self._label(frame[at], at) for at in self.labels]
 
-    @cached_property
-    def _starts(self) -> list[int] | None:
-        """How many lines come before each row, if some cell has several."""
-        if '"' not in self.text or self._rows == self.text.count("\n") + (self.text[-1] != "\n"):
-            return None
-        return [row.line for row in each_row(self.text, self.layout.sep)]
+    def _label(self, series: Any, at: int) -> Any:
+        text = pyarrow.chunked_array([pyarrow.array(series.to_numpy(object), pyarrow.string())])
+        if at in self.integers:
+            from pyarrow import compute
 
-    @cached_property
-    def _lines(self) -> list[str]:
-        return self.text.split("\n")
+            trimmed = compute.utf8_trim_whitespace(text)
+            gaps = compute.is_in(trimmed, pyarrow.array(list(cells.MISSING_MARKS)))
+            with suppress(pyarrow.ArrowInvalid):
+                return compute.if_else(gaps, None, trimmed).cast(pyarrow.int64())
+        return text
 
-    def _require_rows(self) -> None:
-        width, sep = len(self.layout.names), self.layout.sep
-        for row in each_row(self.text, sep):
-            line = self.first_line + row.line
-            if row.filled > width or len(row.cells) > self.layout.fields + 1:
-                raise ValueError(
-                    f"Line {line} has {len(row.cells)} cells, but the table has {width} columns. "
-                    f"Put quotes around any cell that holds a {sep!r}."
-                )
-            if any(self._is_row(part) for cell in row.cells for part in cell.split("\n")[1:]):
-                raise ValueError(
-                    f"Line {line} opens a quote that takes in the rows after it. Close it."
-                )
-
-    def _is_row(self, line: str) -> bool:
-        """Whether it has some number, and the table's length."""
-        return any(
-            len(self.layout.names) <= len(row.cells) <= self.layout.fields
-            and cells.Kind.NUMBER in row.kinds
-            for row in each_row(line, self.layout.sep)
-        )
-
-    def _is_blank(self, row: int) -> bool:
-        return not self._lines[self.line_of(row) - self.first_line].strip(f'{self.layout.sep} \t"')
-
-    def _clear_comments(self) -> None:
-        def cleared(match: re.Match[str]) -> str:
-            line = match[0]
-            is_label = self.layout.reasons[0] and line[1:2] != " " and self._is_row(line)
-            if is_label or not cells.is_comment(line):
-                return line
-            self.comments += 1
-            return ""
-
-        if "#" in self.text and (self.text[0] == "#" or "\n#" in self.text):
-            self.text = re.sub(r"(?m)^#.*", cleared, self.text)
-
-    def _numbers(self, column: list[Any], at: int) -> list[float]:
+    def _numbers(self, block: Block, texts: list[str], at: int) -> list[float | None]:
         """For what pandas left as text: thousands marks, stray blanks, or a typo."""
         decimal, spell = self.layout.decimal or ".", self.options.spell
-        texts = ["" if pandas.isna(cell) else str(cell).strip() for cell in column[1:]]
         values = [cells.number(text, decimal) for text in texts]
         # Among 1.5 and 2.25, 1,234 is more likely a slip than a thousand.
-        if not self.options.decimal and (
-            not self.layout.decimal or any(decimal in t for t in texts)
-        ):
+        is_doubtful = not self.layout.decimal or any(decimal in text for text in texts)
+        if is_doubtful and not self.options.decimal:
             doubts = (decimal not in text and cells.is_ambiguous(text) for text in texts)
             values = [None if doubt else value for doubt, value in zip(doubts, values, strict=True)]
         if None in values:
@@ -155,6 +163,6 @@ class Block:
             )
             if cells.decimals_for(texts[row]):
                 problem = f"may have another decimal mark. Correct it, or pass {spell('decimal')}"
-            message = f"{self.name_cell(row, at)} is {texts[row][:60]!r}, which {problem}."
+            message = f"{block.name_cell(row, at)} is {texts[row][:60]!r}, which {problem}."
             raise NotANumber(message, at, cells.are_text(texts))
-        return [0.0, *(value or 0.0 for value in values)]
+        return values
