@@ -53,11 +53,13 @@ def packaging(session):
     session.install("build")
     session.run("python", "-m", "build", "--outdir", folder / "dist", silent=True)
     session.chdir(folder)
-    shutil.copy(ROOT / "examples" / "digits.py", folder)
-    for source in (*folder.glob("dist/*.whl"), f"git+{ROOT.as_uri()}"):
+    wine, (wheel,) = ROOT / "examples" / "wine.csv", folder.glob("dist/*.whl")
+    for source in (wheel.as_uri(), f"git+{ROOT.as_uri()}"):
         session.install(source)
-        for arguments in (["digits.py"], ["-c", USE_KERNELS]):
-            session.run("python", *arguments, env={"PYTHONPATH": None})
+        session.run("python", "-c", USE_KERNELS, env={"PYTHONPATH": None})
+        session.run("gpupca", "info", env={"PYTHONPATH": None})
+        session.install(f"gpupca[files,plot] @ {source}")
+        session.run("gpupca", "fit", wine, "--report", "report.html", env={"PYTHONPATH": None})
         session.run("python", "-m", "pip", "uninstall", "--yes", "--quiet", "gpupca")
 
 

@@ -21,7 +21,7 @@ def compare(share, repeats):
     if not find_spec("torch"):
         return
     workload = TOKENS.shortened(share)
-    X = workload.data()[: max(1, workload.rows // BATCH_ROWS) * BATCH_ROWS]
+    X = workload.data()[: workload.rows // IMAGE_ROWS * IMAGE_ROWS or None]
     print(f"\n{workload}; time as a multiple of that on a NumPy table (limit 1.1 for tables)")
     _kinds(X, workload.components, repeats)
     for image in IMAGES:

@@ -1,11 +1,12 @@
 """The benchmark command runs. Nothing here depends on a time."""
 
 import json
+import os
 import re
 import sys
 
 from benchmarks import __main__ as command
-from benchmarks import measure
+from benchmarks import measure, tables, tensors
 from benchmarks.gpu import __main__ as gpu_command
 
 from .processes import ROOT, run_python
@@ -31,6 +32,21 @@ def test_a_shortened_run_of_sparse_data_a_stream_and_files(capsys, monkeypatch):
     assert len(re.findall(r"fit: [\d.]+× scikit-learn", printed)) + ("× torch" in printed) == 2
     assert printed.count("of the time in memory") == 6
     assert "ten times the rows" in printed or sys.platform != "linux"
+
+
+def test_a_shortened_run_of_tables_and_tensors(capsys, monkeypatch):
+    monkeypatch.setattr(measure, "REST_SECONDS", 0)
+    monkeypatch.setattr(tables, "TABLES", {"long": (100_000, 4, True)})
+    monkeypatch.setattr(tensors, "SMALL_CALLS", 1)
+    monkeypatch.setattr(sys, "argv", ["", "tables", "tensors", "--share=0.001", "--repeats=1"])
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(ROOT / "kernels")]))
+    command.main()
+    printed = capsys.readouterr().out
+    assert [printed.count(text) for text in ("of pandas's;", "partial_fit", "accurate")] == [
+        1,
+        6,
+        2,
+    ]
 
 
 def test_the_gpu_command_rehearses_on_the_stand_in(tmp_path):

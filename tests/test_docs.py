@@ -2,13 +2,15 @@
 
 import inspect
 import re
-import runpy
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from gpupca import PCA, IncrementalPCA
+from gpupca.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,10 +31,31 @@ def test_examples(page, capsys, monkeypatch, tmp_path):
         assert capsys.readouterr().out == printed
 
 
-def test_the_first_command_prints_what_the_readme_shows(capsys, monkeypatch):
+@pytest.fixture
+def in_a_clone(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    runpy.run_path(str(ROOT / "examples" / "digits.py"))
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+
+
+@pytest.mark.usefixtures("in_a_clone")
+def test_the_first_command_prints_what_the_readme_shows(capsys):
+    assert main(shlex.split(re.search(r"bin/gpupca (.*)", read(PAGES[0]))[1])) == 0
     assert f"```text\n{capsys.readouterr().out}```" in read(PAGES[0])
+    assert Path("report.html").is_file()
+
+
+@pytest.mark.usefixtures("in_a_clone")
+def test_the_command_line_page(capsys):
+    page = read(ROOT / "docs" / "command-line.md")
+    for line, printed in re.findall(r"^\$ gpupca (.*)\n([^$`]*)", page, re.MULTILINE):
+        assert main(shlex.split(line)) == 0
+        assert capsys.readouterr().out == printed
+    for command in ("fit", "transform", "info"):
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        flags = set(re.findall(r"--[\w-]+", capsys.readouterr().out)) - {"--help", "--output"}
+        assert not [flag for flag in flags if flag not in page]
 
 
 def test_ci_runs_the_readmes_test_command():

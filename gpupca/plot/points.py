@@ -12,7 +12,7 @@ from ..accuracy import Floats
 from ..sources.inputs import as_host
 from .common import AS_TEXT, BLUE, GREY, Axes, shown
 
-# More points than this are counted into pixels, where no group can hide another.
+# More points than this are counted into pixels, where no group lies on top.
 MOST_MARKERS, PIXELS = 20_000, 300
 MOST_NAMED, MOST_GROUPS = 60, 18
 _PALETTE = [

@@ -27,7 +27,7 @@ class Layout:
     """Each column's first cells."""
     notes: list[str]
     is_plain: bool
-    """Whether blanks do nothing to set its cells apart."""
+    """Whether no blanks come between a separator and a quote."""
 
     def name_cell(self, line: int, column: int) -> str:
         name = f" ({self.names[column]!r})" if self.has_header else ""
@@ -50,7 +50,7 @@ def work_out(lines: list[str], options: Options) -> Layout:
     ]
     names = distinct(cells.unescaped(name) or f"column {at + 1}" for at, name in enumerate(given))
     fields = max(len(given), *(len(row.cells) for row in data))
-    is_plain = sep != " " and not re.search(f'(?m)(^|{re.escape(sep)}) +"', "".join(plain))
+    is_plain = not re.search(f'(?m)(^|{re.escape(sep)}) +"', "".join(plain))
     layout = Layout(
         sep, None, data[0].line, fields, names, bool(header), reasons, sample, top.notes, is_plain
     )
