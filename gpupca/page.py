@@ -27,9 +27,7 @@ _some = partial(listed, most=MOST_NAMES, spell=str)
 
 def render(pca: PCA, source: Shards, color: str | None) -> str:
     """`color` names one of the source's labels."""
-    title = f"PCA of {source.paths[0].name}" + f" and {len(source.paths) - 1:,} more" * (
-        len(source.paths) > 1
-    )
+    title = f"PCA of {listed([path.name for path in source.paths], 1, str)}"
     sections = [
         ("Variance", _table(pca)),
         ("Scree", _picture("Scree plot", partial(plot.scree, pca))),
@@ -157,8 +155,7 @@ def _method(pca: PCA, source: Shards) -> str:
     facts = {
         "files": _some([path.name for path in source.paths]),
         "columns used": _some(source.columns) or f"all {pca.n_features_in_:,}",
-        "set aside": _some([f"{name} ({why})" for name, why in source.reasons.items()])
-        or "nothing",
+        "set aside": _some(source.explained) or "nothing",
         "notes": " ".join(source.notes),
         "treatment": ", ".join("not " * (not done) + step for step, done in flags.items()),
         "backend": report.backend,

@@ -220,7 +220,7 @@ def test_parquet_columns(tmp_path, random):
     frame[["b", "ID", "a"]].assign(userId=3).to_parquet(tmp_path / "2.parquet")
     frame[:0].astype(object).to_parquet(tmp_path / "3.parquet")
     shards = read(tmp_path)
-    assert (shards.columns, shards.set_aside) == (["a", "b"], ["ID", "name"])
+    assert (shards.columns, shards.set_aside) == (["a", "b"], ["ID", "name", "userId"])
     pca = PCA().fit(shards)
     assert_promise(pca, pd.concat([frame, frame])[["a", "b"]])
     assert_allclose(pca.transform(frame[["a", "b"]]), pca.transform(shards)[:9])

@@ -179,7 +179,8 @@ def test_text_stays_text_in_the_page_and_its_plots(tmp_path, random):
 def test_reports_of_other_shapes(tmp_path, random, monkeypatch):
     monkeypatch.setattr("gpupca.page.MOST_POINTS", 100)
     frame = pd.DataFrame(random.random((250, 40))).add_prefix("x")
-    page = report(tmp_path, frame, "--exclude", "x0", "--color", "x0")
-    assert re.search(r"24 more.*pca38.*One row in 3 is drawn", page.text, re.DOTALL)
+    page = report(tmp_path, frame, "--columns", "x1:x9", "--color", "x0")
     assert {"x0", "0.4"} <= set(page.pictures[1])
+    page = report(tmp_path, frame, "--exclude", "x0")
+    assert re.search(r"24 more.*pca38.*One row in 3 is drawn", page.text, re.DOTALL)
     assert len(report(tmp_path, frame, "-k", "1").pictures) == 2

@@ -146,7 +146,22 @@ def labelled(*labels):
         ("Year,2020,\nNo.,x,y\n" + labelled(1, 2, 3, 4), ["x", "y"], ["No."], "Skipped"),
         ("id,x,y\n" + labelled("1.0", "2.0", "3.0", "4.0"), ["x", "y"], ["id"], None),
         ("id,x,y\n" + labelled("#1", "#2", "#3", "#4"), ["x", "y"], ["id"], None),
-        ("id,x,y\n" + labelled("#1", "b", "#3", "d"), ["x", "y"], ["id"], None),
+        ("id,x,y\n" + labelled("#1", "b", "#3", "d"), ["x", "y"], ["id"], "2 row.*as data"),
+        (
+            "id,x,y\n" + labelled(1, 2, 3, 4).replace("\n3", "\n#9,700,1\n3"),
+            ["x", "y"],
+            ["id"],
+            "Skipped 1",
+        ),
+        ("id,x,y\n# 1,5,5\n" + labelled(*"abcd"), ["x", "y"], ["id"], "Skipped 1"),
+        ("x,y\n" + labelled(70, 50, 90, 80), ["x", "y"], ["id"], "one name short"),
+        (
+            "Wavenumber,4000,3998,3996\n" + labelled(*"abcd").replace("\n", ",\n"),
+            ["4000", "3998"],
+            ["Wavenumber", "3996"],
+            "skip",
+        ),
+        ("x,y\n" + ROWS.replace("11.5", "11.5,,"), ["x", "y"], [], None),
         ("#id,x,y\n" + labelled(*"abcd"), ["x", "y"], ["id"], None),
         ("on,x,y\n" + labelled("TRUE", "FALSE", "TRUE", "TRUE"), ["x", "y"], ["on"], None),
         (
@@ -185,6 +200,7 @@ def test_forms_of_one_table(text, columns, aside, note, read):
         ("x,y\n" + ROWS.replace("12.5", "a").replace("8.5", "b"), "line 2, column 1"),
         ("x,y\nn.d.,n.d.\n" + ROWS, "line 2, column 1"),
         ("x,y\ncm,kg\n" + ROWS, "Lines 1 and 2 both look like a header"),
+        (ROWS.replace("12.5", "about 12"), "line 1, column 1 is 'about 12'"),
         (ROWS.replace("12.5", "12..5"), r"line 1, column 1 is '12\.\.5'"),
         ("x,y\n" + ROWS.replace(".5,", "%,"), "line 2, column 1 .* is '12%'"),
         ("x,y\n" + ROWS.replace("8.5", "#DIV/0!"), "line 3, column 1 .* is '#DIV/0!'"),
@@ -206,6 +222,16 @@ def test_forms_of_one_table(text, columns, aside, note, read):
         ("x;y\n1.500;2\n3.125;4\n", "Line 2 has '1.500'"),
         ("x;y\n1,5;2,25\n1.234;4,5\n2,5;1\n", "line 3, column 1 .* another decimal mark"),
         ("x;y\n1.5;2.25\n1,2;4.5\n2.5;1\n", "line 3, column 1 .* another decimal mark"),
+        ("a,b,c\n170,65,30,m\n182,80,41,f\n165,59,25,m\n", "3 names for 4 columns"),
+        ("a,b,c\n1,2,3,ok\n2,6,5,\n3,1,2,\n", "3 names for 4 columns"),
+        ("a,b,note\n10,2,ok\n1,234,6,\n7,1,\n3,3,ok\n", "Line 3 has 4 cells"),
+        ("x,y\n" + ROWS + "1,234,NA\n", "Line 6 has 3 cells"),
+        ("x;y\n#NV;4\n3;7\n1;2\n5;1\n", "line 2, column 1 .* is '#NV'"),
+        ("a\tb\n950\t1.234\n12.500\t2\n", "Line 3 has '12.500'"),
+        ("a b c\n1 2 3\n2   4\n3 5 1\n4 2 2\n", "Line 3 has 2 cells.*Write NA"),
+        ("a b c d e\n1 2\n2 3 4 5 6\n1 1 2 3 5\n", "Line 2 has 2 cells"),
+        ("k,x,y\n" + labelled(*"abcd") + "All,42,42\n", "Line 6, 'All'"),
+        ("n,2001,2002\nA,1.5,2\nB,2,7\nn,2001,2002\nC,1,2\n", "Line 4 repeats the header"),
         ("x,y\n", "no rows of numbers"),
         ("\n\n", "no rows"),
         ("Höhe,y\n".encode("latin-1") + ROWS.encode(), "not utf-8 text.*encoding="),
@@ -247,6 +273,28 @@ def test_columns_that_show_their_kind_late(read):
     ]:
         with pytest.raises(ValueError, match=message):
             read(table(early, late))
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_what_whole_numbers_leave_open_is_settled_later(read):
+    start = "id;x;y\n" + "".join(f"{n};{n % 5};{n % 7}\n" for n in range(300))
+    for sep in ";\t":
+        late = read((start + "007;1,5;2\n").replace(";", sep))
+        assert values(late)[-1].tolist() == [1.5, 2]
+        assert late.labels()["id"].tolist()[-2:] == ["299", "007"]
+    with pytest.raises(ValueError, match=r"Line 302 has '1\.234'"):
+        read(start + "300;1.234;2\n")
+
+
+def test_other_judgements(read):
+    assert "sum of the others" in read("k,x,y\n" + labelled(*"abcd") + ",42,42\n").notes[0]
+    lists = "pos\tx\ty\n" + labelled(*["c(11869;12227;13221;14000)"] * 4).replace(",", "\t")
+    assert_array_equal(values(read(lists, "table.tsv")), B)
+    genes = "id,kind,gene,len,s1,s2\n1,a,A,5,1,2\n2,a,B,6,3,5\n3,b,C,9,0,1\n"
+    assert read(genes, transpose=True, exclude="len").columns == ["A", "B", "C"]
+    assert read(genes, transpose=True, index="len").columns == ["5", "6", "9"]
+    assert "share a name" in read(genes, transpose=True, index="kind").notes[0]
+    assert read("len,s1,s2\n5,1,2\n6,3,5\n", transpose=True, exclude="len").columns == []
 
 
 def test_ids(read):

@@ -31,10 +31,7 @@ def describe(pca: PCA, source: Shards | None, as_json: bool) -> str:
     if columns:
         lines.append(f"used: {_some(columns)}")
     if source and (columns or source.reasons):
-        lines.append(
-            "set aside: "
-            f"{_some([f'{name} ({why})' for name, why in source.reasons.items()]) or 'nothing'}"
-        )
+        lines.append(f"set aside: {_some(source.explained) or 'nothing'}")
     lines.append(f"backend: {pca.report_.backend} ({pca.report_.reason})")
     return "\n".join(map(printable, lines))
 

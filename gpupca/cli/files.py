@@ -15,11 +15,11 @@ from .messages import UsageError, tell
 _SHARED = ("key", "columns", "transpose", "missing", "sep", "decimal", "encoding", "header")
 
 
-def open_inputs(given: Namespace, outputs: Sequence[str | None], **for_model: Any) -> Shards:
+def open_inputs(given: Namespace, outputs: Sequence[str | None], **others: Any) -> Shards:
     try:
         shared = {name: getattr(given, name) for name in _SHARED}
         chosen: dict[str, Any] = {"exclude": given.exclude or (), "index": given.index or ()}
-        options = Options(**shared, **chosen, **for_model, progress=is_watched(), as_flags=True)
+        options = Options(**shared, **chosen, **others, progress=is_watched(), as_flags=True)
     except ValueError as error:
         raise UsageError(error) from None
     paths = expanded(given.inputs)

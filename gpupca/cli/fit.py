@@ -29,7 +29,8 @@ def run(given: Namespace) -> None:
         raise UsageError("--color applies only to --report.")
     if given.backend.startswith("cuda"):  # Any refusal then comes before the reading.
         backends.choose(given.backend, None, bool)
-    source = open_inputs(given, [given.output, given.scores, given.report])
+    outputs = [given.output, given.scores, given.report]
+    source = open_inputs(given, outputs, required=[given.color] if given.color else [])
     if given.color is not None and given.color not in source.labelled_by:
         raise UsageError(
             f"--color takes one of the columns that were set aside: {source.labelled_by}."

@@ -45,8 +45,10 @@ class Shards:
         _require_relevant(paths, options)
         if not (shards := _open_all(paths, options, spill)):
             raise ValueError(f"There are no rows in {_listed(paths)}.")
-        self._shards = shards = [_like(shard, shards[0], options) for shard in shards]
-        self.columns, self.reasons = shards[0].columns, shards[0].set_aside
+        named = next((shard for shard in shards if shard.matrix.names), shards[0])
+        self._shards = shards = [_like(shard, named, options) for shard in shards]
+        self.columns = _like(named, named, options).columns
+        self.reasons = {name: why for shard in shards for name, why in shard.set_aside.items()}
         self.set_aside, self.notes = list(self.reasons), _notes(shards)
         self.matrix, self._kept = chained([shard.matrix for shard in shards]), None
         if options.missing != "error" and self.matrix.dtype.kind not in "biu":
@@ -59,6 +61,11 @@ class Shards:
     def labelled_by(self) -> list[str]:
         """The columns of `labels()`."""
         return [] if (reader := self.label_reader()) is None else reader.schema.names
+
+    @property
+    def explained(self) -> list[str]:
+        """Each column that was set aside, with the reason."""
+        return [f"{name} ({why})" for name, why in self.reasons.items()]
 
     def labels(self) -> Any:
         """The ids and labels that were set aside, as a pandas DataFrame with a row for each row."""
@@ -177,7 +184,7 @@ def _open_all(paths: list[Path], options: Options, spill: Spill) -> list[Shard]:
         gaps = [name for name, why in shard.set_aside.items() if why == EMPTY and name in used]
         if not gaps or options.transpose:
             return shard
-        return _open(path, replace(options, required=gaps), spill) or shard
+        return _open(path, replace(options, required=[*options.required, *gaps]), spill) or shard
 
     return [complete(*each) for each in shards]
 
@@ -228,4 +235,4 @@ def _notes(shards: list[Shard]) -> list[str]:
 
 
 def _listed(paths: list[Any]) -> str:
-    return str(paths[0]) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+    return listed(paths, 1, str)

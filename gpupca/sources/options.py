@@ -11,13 +11,9 @@ from ..accuracy import Floats
 Column = str | int
 """A name, a place counting from 1, or a range "first:last" of either."""
 
-TEXT, ROW_LABEL, EXCLUDED, EMPTY, NOT_CHOSEN = (
-    "text",
-    "row label",
-    "excluded",
-    "empty",
-    "not chosen",
-)
+# Why a column is set aside: by what it holds, or by the caller's word.
+TEXT, ROW_LABEL, EMPTY = "text", "row label", "empty"
+INDEX, EXCLUDED, NOT_CHOSEN = "index", "excluded", "not chosen"
 # More columns of numbers than this that were not chosen are other features, and not labels.
 MOST_CARRIED = 20
 
@@ -45,7 +41,7 @@ class Options:
     fill: Floats | None = None
     """A model's means, to stand in for the files' own."""
     required: Sequence[str] = ()
-    """Columns to use even if they are empty."""
+    """Columns to keep even if they are empty, or among many that were not chosen."""
     as_flags: bool = False
     """Whether messages are for the command line."""
 
@@ -91,7 +87,7 @@ def choose(
         return [at for column in wanted for at in _places(column, places, len(names))]
 
     aside = dict.fromkeys(find(options.exclude), EXCLUDED)
-    aside |= dict.fromkeys(find(options.index), ROW_LABEL)
+    aside |= dict.fromkeys(find(options.index), INDEX)
     if options.columns is None:
         used = [at for at, reason in enumerate(reasons) if reason is None and at not in aside]
     else:
@@ -114,12 +110,11 @@ def for_model(options: Options, names: Sequence[str]) -> Options:
     return replace(options, columns=options.features)
 
 
-def carried(aside: dict[int, str]) -> list[int]:
+def carried(names: Sequence[str], aside: dict[int, str], options: Options) -> list[int]:
     """The columns that label the rows."""
-    left_out = (
-        {EMPTY, NOT_CHOSEN} if Counter(aside.values())[NOT_CHOSEN] > MOST_CARRIED else {EMPTY}
-    )
-    return [at for at, reason in aside.items() if reason not in left_out]
+    are_features = Counter(aside.values())[NOT_CHOSEN] > MOST_CARRIED
+    left_out = (EMPTY, NOT_CHOSEN) if are_features else (EMPTY,)
+    return [at for at, why in aside.items() if why not in left_out or names[at] in options.required]
 
 
 def is_id_name(name: str) -> bool:

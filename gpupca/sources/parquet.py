@@ -51,7 +51,11 @@ def open_parquet(path: Path, options: Options) -> Shard | None:
                     values = [np.concatenate(values, axis=1, out=whole)]
                 yield values[0].astype(dtype, copy=False)
 
-    wanted = [schema.names[at] for at in carried(aside) if not _is_list(schema.types[at])]
+    wanted = [
+        schema.names[at]
+        for at in carried(schema.names, aside, options)
+        if not _is_list(schema.types[at])
+    ]
 
     def labels() -> Iterator[Any]:
         with reading(str(path)), _open(path) as file:

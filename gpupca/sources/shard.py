@@ -9,7 +9,7 @@ import numpy as np
 from .. import memory
 from .inputs import as_matrix, naming
 from .matrix import Matrix
-from .options import ROW_LABEL, distinct, require_features
+from .options import INDEX, ROW_LABEL, TEXT, distinct, require_features
 from .parts import Parts
 from .stored import single_part
 
@@ -26,15 +26,15 @@ class Shard:
 
     def transposed(self) -> Self:
         """In memory. A column of labels names the features, and the names label the rows."""
-        matrix, names = self.matrix, None
+        matrix = self.matrix
         way_out = "Store it with a sample in each row."
         memory.require(
             2 * matrix.nbytes, memory.host_bytes(), f"Transposing {matrix.label}", way_out
         )
-        if self.labels is not None:
-            tables = list(self.labels())
-            first = min(tables[0].column_names, key=lambda name: self.set_aside[name] != ROW_LABEL)
-            names = distinct(str(cell) for table in tables for cell in table[first].to_pylist())
+        names, notes = self._row_names(), list(self.notes)
+        if names and len(set(names)) < len(names):
+            names = distinct(names)
+            notes.append("Some rows share a name, so those features are told apart by their order.")
 
         def labels() -> Iterator[Any]:
             import pyarrow
@@ -49,8 +49,24 @@ class Shard:
             self,
             matrix=single_part(lambda: turned),
             columns=names or [],
+            notes=notes,
             labels=labels if is_named else None,
         )
+
+    def _row_names(self) -> list[str] | None:
+        """The caller's index, or else the first labels that are distinct, with text before ids."""
+        tables = list(self.labels()) if self.labels else []
+        found = {
+            name: [str(cell) for table in tables for cell in table[name].to_pylist()]
+            for name, why in self.set_aside.items()
+            if why in (INDEX, ROW_LABEL, TEXT) and tables and name in tables[0].column_names
+        }
+
+        def rank(name: str) -> tuple[bool, ...]:
+            cells = found[name]
+            return self.set_aside[name] != INDEX, len(set(cells)) < len(cells), cells[0].isdecimal()
+
+        return found[min(found, key=rank)] if found else None
 
     def arranged(self, features: Sequence[str]) -> Self:
         """With just these features in this order, if it has names for its own."""

@@ -18,6 +18,8 @@ class Block:
     """In lines."""
     layout: Layout
     comments: int = 0
+    hashed_rows: int = 0
+    """Those that start with # but are no comments."""
     starts: list[int] | None = None
     """How many lines come before each row, if some cell has several."""
 
@@ -33,8 +35,10 @@ class Block:
     def clear_comments(self) -> None:
         def cleared(match: re.Match[str]) -> str:
             line = match[0]
-            is_label = self.layout.reasons[0] and line[1:2] != " " and self._is_row(line)
-            if is_label or not cells.is_comment(line):
+            if self.layout.starts_with_text and line[1:2] != " " and self._is_row(line):
+                self.hashed_rows += 1
+                return line
+            if not cells.is_comment(line):
                 return line
             self.comments += 1
             return ""
@@ -42,21 +46,39 @@ class Block:
         if b"#" in self.data and (self.data.startswith(b"#") or b"\n#" in self.data):
             self.data = re.sub(r"(?m)^#.*", cleared, self.data.decode()).encode()
 
-    def check_rows(self) -> None:
-        """Slowly find where each starts, and raise for one that is too long or holds others."""
-        width, sep, self.starts = len(self.layout.names), self.layout.sep, []
+    def check_rows(self, least: int = 0) -> int:
+        """Slowly find where each starts and the most cells that any has. Raises for a bad one."""
+        layout, most, self.starts = self.layout, 0, []
+        width, sep = len(layout.names), layout.sep
+        # After a number, more separators are harmless. After an empty cell, they may be a shift.
+        is_closed = layout.reasons[-1] is None and all(layout.sample[-1])
         for row in each_row(self.data.decode(), sep):
             self.starts.append(row.line)
-            line = self.first_line + row.line
-            if row.filled > width or len(row.cells) > self.layout.fields + 1:
+            line, most = self.first_line + row.line, max(most, len(row.cells))
+            is_long = row.filled > width or (len(row.cells) > layout.fields and not is_closed)
+            if row.filled and (is_long or len(row.cells) < least):
+                cure = (
+                    f"Put quotes around any cell that holds a {sep!r}"
+                    if is_long
+                    else "Write NA in each gap"
+                )
                 raise ValueError(
                     f"Line {line} has {len(row.cells)} cells, but the table has {width} columns. "
-                    f"Put quotes around any cell that holds a {sep!r}."
+                    f"{cure}."
                 )
             if any(self._is_row(part) for cell in row.cells for part in cell.split("\n")[1:]):
                 raise ValueError(
                     f"Line {line} opens a quote that takes in the rows after it. Close it."
                 )
+        return most
+
+    def require_no_heading(self) -> None:
+        if (
+            self.layout.heading
+            and (at := (b"\n" + self.data).find(b"\n" + self.layout.heading)) >= 0
+        ):
+            line = self.first_line + self.data.count(b"\n", 0, at)
+            raise ValueError(f"Line {line} repeats the header. Delete it.")
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -45,6 +45,7 @@ _DRESSED = re.compile(
     r"(?i)[-+−(<>≤≥~]*\s*[$€£¥]?\s*[-+−]?(\d[\d,.]*|[.,]\d+|inf(inity)?)\s*[-%$€£¥)*]*"
 )
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]*)?")
+_ERROR = re.compile(r"#([A-Z¡¿][^\s,;|a-z]*[,;\t|]|N/A\b|[A-Z/0]+[!?]|#*[,;\t|]|#*$)")
 _DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}\.?|\d+(\.\d+){3}")
 
 
@@ -97,14 +98,9 @@ def count_numbers(cells: Iterable[str]) -> int:
     return sum(kind_of(cell) is Kind.NUMBER for cell in cells)
 
 
-def are_integers(cells: list[str]) -> bool:
-    """Whether they could be written again from their values."""
-    return any(cells) and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", cell) for cell in cells)
-
-
 def is_comment(line: str) -> bool:
-    """Whether it starts with #, and not with a spreadsheet's error or a column named #."""
-    return line.startswith("#") and not re.match(r"#(N/?A\b|[A-Z/0]+[!?]|#*[,;\t|]|#*$)", line)
+    """Whether it starts with #, but for a spreadsheet's error or a column named #."""
+    return line.startswith("#") and not _ERROR.match(line)
 
 
 def unescaped(name: str) -> str:

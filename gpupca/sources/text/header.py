@@ -29,7 +29,7 @@ class Top:
                 f"It has no rows of numbers. If its cells are not separated by {sep!r}, pass "
                 f"{options.spell('sep')}."
             )
-        self._length, self.width = len(body[0].cells), max(row.filled for row in body)
+        self.length, self.width = len(body[0].cells), max(row.filled for row in body)
         self._numeric = [at for at in range(self.width) if _holds_numbers(body, at)]
         self.notes: list[str] = []
         start = self._start(rows, body)
@@ -37,6 +37,9 @@ class Top:
         self.data = rows[start + (self.header is rows[start]) :]
         if not self.data:
             raise ValueError("It has a header, but no rows of numbers.")
+        between = lines[self.header.line + 1 : self.data[0].line] if self.header else []
+        if count := sum(map(cells.is_comment, between)):
+            self.notes.append(f"Skipped {count:,} line(s) below the header that start with #.")
         if titles := [row.line for row in rows[:start] if row is not self.header]:
             which = f"line {titles[0] + 1}" + f" to line {titles[-1] + 1}" * (len(titles) > 1)
             self.notes.insert(0, f"Skipped {which} as a title: {lines[titles[0]].strip()[:60]!r}.")
@@ -49,10 +52,11 @@ class Top:
         while start:
             above = rows[start - 1]
             numbers, texts = (above.of_kind(kind, numeric) for kind in (Kind.NUMBER, Kind.TEXT))
-            is_short = len(above.cells) < self._length - 1 and 2 * len(numbers) < len(numeric)
-            is_lone = not numbers and above.filled == 1 < self._length
+            is_short = len(above.cells) < self.length - 1 and 2 * len(numbers) < len(numeric)
+            is_lone = not numbers and above.filled == 1 < self.length
             if is_short or is_lone:
-                if self._sep == " " or not any(map(self._fits, rows[: start - 1])):
+                is_words = self._sep == " " and (texts or not numbers)
+                if is_words or not any(map(self._fits, rows[: start - 1])):
                     break
             elif len(texts) > len(numbers) and not len(set(texts)) == 1 < len(texts):
                 break  # The same text throughout would be a stand-in for numbers.
@@ -104,7 +108,7 @@ class Top:
         """Whether it could name the columns. R leaves out a name for the row names."""
         if len(row.cells) == self.width - 1 > 1:
             return all(row.cells)
-        if len(row.cells) < self.width or row.filled > self._length + (self._sep != " "):
+        if len(row.cells) < self.width or row.filled > self.length + (self._sep != " "):
             return False
         unnamed = [at for at in self._numeric if not row.cells[at]]
         return (
@@ -114,8 +118,8 @@ class Top:
     def _looks_like_names(self, top: Row, second: Row) -> bool:
         """For a row that is largely numbers, such as years or wavelengths."""
         numeric, corner = self._numeric, top.cells[0]
-        if texts := top.of_kind(Kind.TEXT, numeric):  # A typo would start with a digit.
-            return all(re.match(r"[^\W\d]|#$", text) for text in texts)
+        if texts := top.of_kind(Kind.TEXT, numeric):  # A typo would have a digit.
+            return all(heads_ids(text) or not re.search(r"\d", text) for text in texts)
         if not corner and second.cells[0] and all(top.cells[1 : top.filled]):
             return 0 not in numeric or _counts_up(top, numeric)
         if top.kinds[0] is Kind.TEXT and (heads_ids(corner) or _LABEL.fullmatch(corner)):
@@ -150,12 +154,18 @@ def _holds_numbers(body: list[Row], column: int) -> bool:
 
 
 def _counts_up(row: Row, numeric: list[int]) -> bool:
-    """Whether its numbers are places or years in order, or run one way too long for chance."""
+    """Whether its numbers go in even steps, as years do, or run one way too long for chance."""
     found = (
         cells.number(cell.replace(",", "."), ".") for cell in row.of_kind(Kind.NUMBER, numeric)
     )
     values = [value for value in found if value is not None]
     steps = [b - a for a, b in pairwise(values)]
-    if set(steps) == {1}:
-        return len(steps) > 3 or values[0] == 0 or values[0] > 1800
+    if len(set(steps)) == 1 and steps[0] and values[0] % 1 == 0:
+        is_year = steps[0] == 1 and 1800 < values[0] < 2200
+        return (
+            is_year
+            or len(steps) > 3
+            or values[:2] == [0, 1]
+            or (len(steps) > 1 and values[0] >= 200)
+        )
     return len(steps) > 6 and (min(steps) > 0 or max(steps) < 0)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..options import ROW_LABEL, TEXT, Options, distinct, is_id_name
 from . import cells
@@ -18,7 +19,7 @@ class Layout:
     skipped: int
     """Lines before the data."""
     fields: int
-    """The most cells in a line, counting empty ones at its end."""
+    """The cells in a line, counting any empty ones at its end."""
     names: list[str]
     has_header: bool
     reasons: list[str | None]
@@ -26,19 +27,26 @@ class Layout:
     sample: list[list[str]] = field(repr=False)
     """Each column's first cells."""
     notes: list[str]
+    heading: bytes | None
+    """The header's line, if it holds both numbers and other cells and so could pass for a row."""
     is_plain: bool
     """Whether no blanks come between a separator and a quote."""
+
+    @cached_property
+    def starts_with_text(self) -> bool:
+        """Whether a row could start with a label such as #1."""
+        return cells.are_text(self.sample[0])
 
     def name_cell(self, line: int, column: int) -> str:
         name = f" ({self.names[column]!r})" if self.has_header else ""
         return f"The cell at line {line}, column {column + 1}{name}"
 
 
-def work_out(lines: list[str], options: Options) -> Layout:
-    """Raises ValueError where the lines could mean two things."""
+def work_out(lines: list[str], has_tabs: bool, options: Options) -> Layout:
+    """Raises ValueError where the lines could mean two things. `has_tabs` is by the file's name."""
     if not (plain := [line for line in lines if line.strip() and not line.startswith("# ")]):
         raise ValueError("It has no rows.")
-    sep = options.sep or separator(plain)
+    sep = options.sep or separator(plain, has_tabs)
     top = Top(lines, sep, options)
     header, data = top.header, top.data
     given = header.cells[: max(header.filled, top.width)] if header else []
@@ -49,18 +57,27 @@ def work_out(lines: list[str], options: Options) -> Layout:
         TEXT if at in with_text and cells.are_text(own) else None for at, own in enumerate(sample)
     ]
     names = distinct(cells.unescaped(name) or f"column {at + 1}" for at, name in enumerate(given))
-    fields = max(len(given), *(len(row.cells) for row in data))
+    fields = max(len(given), top.length)
     is_plain = not re.search(f'(?m)(^|{re.escape(sep)}) +"', "".join(plain))
+    is_mixed = header and Kind.NUMBER in header.kinds and len(set(header.kinds)) > 1
+    heading = lines[header.line].encode() if header and is_mixed else None
     layout = Layout(
-        sep, None, data[0].line, fields, names, bool(header), reasons, sample, top.notes, is_plain
+        sep,
+        None,
+        data[0].line,
+        fields,
+        names,
+        bool(header),
+        reasons,
+        sample,
+        top.notes,
+        heading,
+        is_plain,
     )
     if header:
         _mark_ids(layout, given, options)
-    if header and len(header.cells) < top.width and not (reasons[0] or options.index):
-        raise ValueError(
-            f"The header has {len(header.cells)} names for {top.width} columns. Add the missing "
-            f"name or, if the first column labels the rows, pass {options.spell('index', 1)}."
-        )
+    if header and len(header.cells) < top.width and not options.index:
+        _require_row_names(layout, lines[data[0].line], options)
     layout.decimal = options.decimal or decimal_mark(data, reasons, sep, options)
     return layout
 
@@ -84,6 +101,20 @@ def _mark_ids(layout: Layout, given: list[str], options: Options) -> None:
                 f"Used column {layout.names[at]!r}, since it is not distinct whole numbers. If it "
                 f"labels the rows, pass {options.spell('index', at + 1)}."
             )
+
+
+def _require_row_names(layout: Layout, first_line: str, options: Options) -> None:
+    """A header that is one name short is R's, unless the last column could be unnamed remarks."""
+    first, last, width = layout.sample[0], layout.sample[-1], len(layout.names)
+    numbers = [int(cell) for cell in first if cell.isdecimal()]
+    counts = bool(numbers) and max(numbers) - min(numbers) < len(numbers)
+    is_label = counts or first_line.lstrip().startswith('"') or cells.are_text(first)
+    if not layout.reasons[0] or (layout.reasons[-1] and not (is_label and all(last))):
+        raise ValueError(
+            f"The header has {width - 1} names for {width} columns. Add the missing name or, if "
+            f"the first column labels the rows, pass {options.spell('index', 1)}."
+        )
+    layout.notes.append("Took column 1 as row labels, since the header is one name short.")
 
 
 def _are_ids(column: list[str]) -> bool:

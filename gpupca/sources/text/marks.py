@@ -11,12 +11,14 @@ from .lines import Row, filled_rows
 TRIAL_CHARACTERS, TRIAL_CELLS = 2**13, 1000
 
 
-def separator(lines: list[str]) -> str:
+def separator(lines: list[str], has_tabs: bool) -> str:
     """The one that leaves most text in numbers. Labels hold spaces, so those must prove more."""
     count = max(3, TRIAL_CHARACTERS * len(lines) // sum(map(len, lines)))
     text = "".join(line[:TRIAL_CHARACTERS].rstrip("\n") + "\n" for line in lines[-count:])
     scores = {sep: _score(filled_rows(text, sep)) for sep in "\t;|," if sep in text}
-    best = max(scores, key=scores.__getitem__, default=",")
+    best = (
+        "\t" if has_tabs and scores.get("\t") else max(scores, key=scores.__getitem__, default=",")
+    )
     if not scores.get(best):
         return " " if _score(filled_rows(text, " ")) else ","
     if best != ",":
@@ -34,18 +36,20 @@ def separator(lines: list[str]) -> str:
 def decimal_mark(
     data: list[Row], reasons: list[str | None], sep: str, options: Options
 ) -> str | None:
-    """None if no cell shows it. Raises if the only ones with a mark could be read both ways."""
+    """None if no cell shows it. Raises if the only ones with a mark could be read both ways.
+
+    A point may group thousands beside semicolons, or where it looks odd as a decimal.
+    """
     votes, doubtful = Counter[str](), []
     for row in data:
-        for cell, reason in zip(row.cells, reasons, strict=False):
+        for at, (cell, reason) in enumerate(zip(row.cells, reasons, strict=False)):
             if (
                 reason is None
                 and ("," in cell or "." in cell)
                 and votes["."] + votes[","] < TRIAL_CELLS
             ):
                 marks = cells.decimals_for(cell)
-                # A point groups thousands only where commas are decimal, as beside semicolons.
-                if len(marks) == 2 and ("," in cell or sep == ";"):
+                if len(marks) == 2 and ("," in cell or sep == ";" or _is_padded(cell, data, at)):
                     doubtful.append((row.line + 1, cell))
                 votes[marks] += 1
     if votes["."] != votes[","]:
@@ -57,6 +61,11 @@ def decimal_mark(
             f"or {options.spell('decimal', '.')}."
         )
     return None
+
+
+def _is_padded(cell: str, data: list[Row], column: int) -> bool:
+    """A writer of 12.500 for a decimal would also write 950.000, and not 950."""
+    return cell.endswith("0") and any(row.cell(column).lstrip("-").isdecimal() for row in data[:50])
 
 
 def _score(rows: list[Row]) -> int:

@@ -1,6 +1,7 @@
 """A block's numbers and labels: by Arrow if it is regular, and otherwise by pandas."""
 
 import io
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +17,12 @@ from ..options import Options
 from . import cells
 from .block import Block
 from .layout import Layout
+from .lines import Row, filled_rows
+from .marks import decimal_mark
 
 # Arrow takes this many bytes at once, which stay in the cache, or so many for each column.
 CHUNK_BYTES, COLUMN_BYTES = 2**19, 2**12
+_MARKED = re.compile(rb"[.,]\d+[ \"]*[;\n]")
 
 
 class NotANumber(ValueError):
@@ -29,13 +33,17 @@ class NotANumber(ValueError):
         self.column, self.is_text = column, is_text
 
 
+class MarkFound(Exception):
+    """The decimal mark, in a table that began with whole numbers."""
+
+
 class Parsed(NamedTuple):
     block: Block
     values: Floats
     sums: Floats
     """Of the columns; NaN where one has a gap."""
     labels: list[Any]
-    """Arrow's arrays. Text may have blanks around it."""
+    """Arrow's arrays of text, which may have blanks around it."""
     rows: Floats
     """Which of the block's rows these are."""
 
@@ -46,12 +54,13 @@ class Parser:
     options: Options
     used: list[int]
     labels: list[int]
-    integers: frozenset[int]
-    """The labels that seem to be whole numbers."""
 
     def __call__(self, data: bytes, first_line: int, length: int) -> Parsed:
         block, found = Block(data, first_line, length, self.layout), None
         block.clear_comments()
+        block.require_no_heading()
+        if self.layout.decimal is None and self.layout.sep == ";" and _MARKED.search(block.data):
+            self._look_for_mark(block)
         if self.layout.is_plain:
             with suppress(pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
                 found = self._by_arrow(block)
@@ -63,6 +72,8 @@ class Parser:
                     raise ValueError(
                         f"{block.name_cell(row, self.used[at])} is infinite. Correct it."
                     )
+                if self.layout.sep == " ":  # A gap would have moved the cells after it.
+                    block.check_rows(least=max(self.used) + 1)
                 without_numbers = np.flatnonzero(np.isnan(values).all(1)).tolist()
                 if blank := [row for row in without_numbers if block.is_blank(row)]:
                     rows = np.delete(rows, blank)
@@ -88,7 +99,7 @@ class Parser:
     def _arrow_options(self) -> tuple[Any, Any]:
         layout, names = self.layout, [str(at) for at in range(self.layout.fields)]
         kinds = {names[at]: pyarrow.float64() for at in self.used}
-        kinds |= {names[at]: self._kind(at) for at in self.labels}
+        kinds |= {names[at]: pyarrow.string() for at in self.labels}
         kinds |= dict.fromkeys(names[len(layout.names) :], pyarrow.null())
         size = max(CHUNK_BYTES, COLUMN_BYTES * len(names))
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
@@ -100,15 +111,22 @@ class Parser:
             decimal_point=layout.decimal or ".",
         )
 
-    def _kind(self, label: int) -> Any:
-        return pyarrow.int64() if label in self.integers else pyarrow.string()
+    def _look_for_mark(self, block: Block) -> None:
+        layout = self.layout
+        rows = [
+            Row(block.first_line - 1 + row.line, row.cells)
+            for row in filled_rows(block.data.decode(), layout.sep)
+        ]
+        if mark := decimal_mark(rows, layout.reasons, layout.sep, self.options):
+            raise MarkFound(mark)
 
-    def _by_pandas(self, block: Block) -> tuple[Floats, list[Any]]:
+    def _frame(self, block: Block, fields: int) -> Any:
+        """None if a row has more cells, or a quote is not closed."""
         pandas, layout = optional("pandas", "Reading this table", "files"), self.layout
-        # pandas takes the first line's length on trust, so that line is ours, with a cell to spare.
-        first = layout.sep.join("0" * (layout.fields + 1)) + "\n"
-        try:
-            frame = pandas.read_csv(
+        # pandas takes the first line's length on trust, so that line is ours.
+        first = layout.sep.join("0" * fields) + "\n"
+        with suppress(pandas.errors.ParserError):
+            return pandas.read_csv(
                 io.BytesIO(first.encode() + block.data),
                 sep=r"\s+" if layout.sep == " " else layout.sep,
                 decimal=layout.decimal or ".",
@@ -120,35 +138,32 @@ class Parser:
                 skip_blank_lines=False,
                 low_memory=False,
             ).iloc[1:]
-        except pandas.errors.ParserError:
-            block.check_rows()
-            line = block.line_of(-1) if block.starts else block.first_line
-            raise ValueError(f"Line {line} opens a quote that is never closed. Close it.") from None
-        if (
+        return None
+
+    def _by_pandas(self, block: Block) -> tuple[Floats, list[Any]]:
+        layout = self.layout
+        if (frame := self._frame(block, layout.fields)) is None:
+            frame = self._frame(block, max(layout.fields, block.check_rows()))
+        elif (
             len(frame) != block.length
             or frame.iloc[:, len(layout.names) :].notna().to_numpy().any()
         ):
             block.check_rows()
+        if frame is None:
+            line = block.line_of(-1) if block.starts else block.first_line
+            raise ValueError(f"Line {line} opens a quote that is never closed. Close it.")
         chosen = frame.take(self.used, axis=1)
         for at, dtype in zip(self.used, chosen.dtypes, strict=True):
             if dtype.kind not in "fiu":
                 texts = [str(cell).strip() for cell in chosen[at].astype(object).fillna("")]
                 chosen[at] = self._numbers(block, texts, at)
-        return chosen.to_numpy(np.float64), [self._label(frame[at], at) for at in self.labels]
-
-    def _label(self, series: Any, at: int) -> Any:
-        text = pyarrow.chunked_array([pyarrow.array(series.to_numpy(object), pyarrow.string())])
-        if at in self.integers:
-            from pyarrow import compute
-
-            trimmed = compute.utf8_trim_whitespace(text)
-            gaps = compute.is_in(trimmed, pyarrow.array(list(cells.MISSING_MARKS)))
-            with suppress(pyarrow.ArrowInvalid):
-                return compute.if_else(gaps, None, trimmed).cast(pyarrow.int64())
-        return text
+        labels = [pyarrow.array(frame[at].to_numpy(object), pyarrow.string()) for at in self.labels]
+        return chosen.to_numpy(np.float64), labels
 
     def _numbers(self, block: Block, texts: list[str], at: int) -> list[float | None]:
         """For what pandas left as text: thousands marks, stray blanks, or a typo."""
+        if self.layout.decimal is None and any("," in text for text in texts):
+            self._look_for_mark(block)
         decimal, spell = self.layout.decimal or ".", self.options.spell
         values = [cells.number(text, decimal) for text in texts]
         # Among 1.5 and 2.25, 1,234 is more likely a slip than a thousand.

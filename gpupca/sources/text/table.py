@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cached_property
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,13 @@ from ..inputs import naming
 from ..matrix import Array
 from ..options import EMPTY, TEXT, Options, carried, choose, for_model, listed
 from ..parts import CACHED
+from ..paths import suffix_of
 from ..shard import Shard
 from ..spill import Spill
 from ..stored import stored
 from . import cells, lines
 from .layout import Layout, work_out
-from .parsing import NotANumber, Parsed, Parser
+from .parsing import MarkFound, NotANumber, Parsed, Parser
 
 # A block has this many characters, or so many for each column, which repays the work on those.
 BLOCK_CHARACTERS, COLUMN_CHARACTERS = 2**22, 2**11
@@ -32,14 +34,17 @@ MOST_THREADS = 8
 # In each block, this many cells of a text column are looked at for numbers, and so many last rows
 # for a total.
 SPOT_CHECKS, SUMMARY_ROWS = 16, 6
-_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum(me)?|mean|average|avg):?")
+_WHOLE = r"^\s*(0|-?[1-9][0-9]{0,17})\s*$"
+_SUMMARY = re.compile(r"(?i)((grand )?total.*|gesamt.*|sum(me)?|all|mean|average|avg):?")
 
 
 def open_text(path: Path, options: Options, spill: Spill) -> Shard:
     with naming(str(path)):
         try:
             with lines.opened(path, options) as file:
-                layout = work_out(lines.head(file), options)
+                layout = work_out(
+                    lines.head(file), suffix_of(path).startswith((".tsv", ".tab")), options
+                )
             options = for_model(options, layout.names) if layout.has_header else options
             while not (table := _Table(layout, options, spill)).read(path):
                 pass
@@ -54,11 +59,10 @@ class _Table:
         self.used, self.aside = choose(layout.names, layout.reasons, options)
         if not self.used:
             raise ValueError(f"No column of numbers is left among {listed(layout.names)}.")
-        self.labels = carried(self.aside)
-        self.integers = {at for at in self.labels if cells.are_integers(layout.sample[at])}
+        self.labels = carried(layout.names, self.aside, options)
         self.spots: dict[int, list[str]] = {at: [] for at in self.labels if self.aside[at] == TEXT}
         self.blocks: list[tuple[Callable[[], Array], Callable[[], list[Any]]]] = []
-        self.rows = self.comments = 0
+        self.rows = self.comments = self.hashed_rows = 0
         required = set(options.required)
         self.has_numbers = np.array([layout.names[at] in required for at in self.used])
         """Or must have, since it was asked for."""
@@ -66,9 +70,9 @@ class _Table:
         self.sums, self.first_gaps = np.zeros(len(self.used)), np.full(len(self.used), np.inf)
 
     def read(self, path: Path) -> bool:
-        """False if a column that began empty proves to be text, and the layout now says so."""
+        """False if later rows changed the layout, by a decimal mark or a column of text."""
         layout = self.layout
-        parser = Parser(layout, self.options, self.used, self.labels, frozenset(self.integers))
+        parser = Parser(layout, self.options, self.used, self.labels)
         size = max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * layout.fields)
         try:
             with (
@@ -80,6 +84,9 @@ class _Table:
                 for parsed in results:
                     self._add(parsed)
                     bar.advance(len(parsed.values))
+        except MarkFound as found:
+            (layout.decimal,) = found.args
+            return False
         except NotANumber as error:
             had_numbers = self.has_numbers[self.used.index(error.column)]
             if had_numbers or cells.count_numbers(layout.sample[error.column]) or not error.is_text:
@@ -91,7 +98,7 @@ class _Table:
     def shard(self, path: Path) -> Shard:
         layout, notes, blocks = self.layout, list(self.layout.notes), self.blocks
         for at, spots in self.spots.items():
-            if cells.count_numbers(spots) > 0.75 * len(spots):
+            if self.rows > len(layout.sample[at]) and 2 * cells.count_numbers(spots) > len(spots):
                 raise ValueError(
                     f"Column {layout.names[at]!r} starts with text, such as "
                     f"{max(layout.sample[at])!r}, but is mostly numbers. Correct it, or set it "
@@ -99,6 +106,13 @@ class _Table:
                 )
         if self.comments:
             notes.append(f"Skipped {self.comments:,} line(s) among the rows that start with #.")
+        if 0 < self.hashed_rows < self.rows:
+            notes.append(
+                f"Read {self.hashed_rows:,} row(s) that start with # as data. To skip one, add a "
+                "blank after the #."
+            )
+        if self.rows > 3 and self.used[1:] and _adds_up(self.blocks[-1][0]()[-1], self.sums):
+            notes.append("The last row is the sum of the others. If it is a total, delete it.")
         kept = np.flatnonzero(self.has_numbers)
         empty = {self.used[at]: EMPTY for at in np.flatnonzero(~self.has_numbers)}
         names = [layout.names[self.used[at]] for at in kept]
@@ -114,6 +128,7 @@ class _Table:
     def _add(self, parsed: Parsed) -> None:
         block, values, sums, labels, rows = parsed
         self.comments += block.comments
+        self.hashed_rows += block.hashed_rows
         if not len(values):
             return
         self.has_numbers |= ~np.isnan(sums)
@@ -125,8 +140,6 @@ class _Table:
         self._require_complete()
         self._require_no_total(parsed)
         for at, column in zip(self.labels, labels, strict=True):
-            if not pyarrow.types.is_integer(column.type):
-                self.integers.discard(at)
             if at in self.spots:
                 places = range(0, len(column), -(-len(column) // SPOT_CHECKS))
                 self.spots[at] += [str(column[row].as_py() or "").strip() for row in places]
@@ -160,10 +173,27 @@ class _Table:
     def _label_tables(self) -> Iterator[Any]:
         from pyarrow.compute import utf8_trim_whitespace as trimmed
 
+        names = [self.layout.names[at] for at in self.labels]
         for _, labels in self.blocks:
-            pairs = zip(self.labels, labels(), strict=True)
-            columns = [c if at in self.integers else trimmed(c.cast("string")) for at, c in pairs]
-            yield pyarrow.table(columns, [self.layout.names[at] for at in self.labels])
+            pairs = zip(labels(), self._label_types, strict=True)
+            yield pyarrow.table([trimmed(column).cast(kind) for column, kind in pairs], names)
+
+    @cached_property
+    def _label_types(self) -> list[str]:
+        """Labels are whole numbers if they would all be written again as they are."""
+        from pyarrow import compute
+
+        whole = [True] * len(self.labels)
+        for _, labels in self.blocks:
+            whole = [
+                so_far and compute.all(compute.match_substring_regex(column, _WHOLE)).as_py()
+                for so_far, column in zip(whole, labels(), strict=True)
+            ]
+        return ["int64" if each else "string" for each in whole]
+
+
+def _adds_up(last: Array, sums: Array) -> bool:
+    return bool(last.any() and np.allclose(2 * last, sums, rtol=1e-4, atol=0))
 
 
 def _in_order(
