@@ -18,7 +18,7 @@ from . import measure
 
 # Rows, columns of numbers, and whether an id and a text label stand beside them.
 TABLES = {
-    "wide": (1000, 20_000, False),
+    "wide": (5000, 20_000, False),
     "wide, labelled": (200, 20_000, True),
     "long": (2_400_000, 50, False),
     "long, narrow and labelled": (20_000_000, 4, True),

@@ -34,9 +34,11 @@ def read(tmp_path):
     return read
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
+@pytest.fixture(params=["narrow", "as if wide"])
+def small_blocks(request, monkeypatch):
     """A test's table is then far longer than its head, in many blocks, and mostly on disk."""
+    if request.param != "narrow":
+        monkeypatch.setattr("gpupca.sources.text.wide.LEAST_WIDTH", 1)
     monkeypatch.setattr("gpupca.sources.text.lines.HEAD_CHARACTERS", 300)
     monkeypatch.setattr("gpupca.sources.text.table.BLOCK_CHARACTERS", 400)
     monkeypatch.setattr("gpupca.sources.text.table.COLUMN_CHARACTERS", 1)

@@ -58,7 +58,7 @@ def work_out(lines: list[str], has_tabs: bool, options: Options) -> Layout:
     ]
     names = distinct(cells.unescaped(name) or f"column {at + 1}" for at, name in enumerate(given))
     fields = max(len(given), top.length)
-    is_plain = not re.search(f'(?m)(^|{re.escape(sep)}) +"', "".join(plain))
+    is_plain = not re.search(f'(?m)(^|{re.escape(sep)}) +"', "".join(lines[data[0].line :]))
     is_mixed = header and Kind.NUMBER in header.kinds and len(set(header.kinds)) > 1
     heading = lines[header.line].encode() if header and is_mixed else None
     layout = Layout(

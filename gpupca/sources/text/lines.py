@@ -15,7 +15,8 @@ import numpy as np
 from ..options import Options
 from .cells import Kind, kind_of
 
-HEAD_CHARACTERS, LEAST_HEAD_LINES = 2**17, 8
+# The head has this many characters and then this many more lines, which may each be as long.
+HEAD_CHARACTERS, MORE_LINES = 2**17, 4
 # A block is made up to this many lines longer, so as not to end within quotes.
 LONGEST_CELL = 1000
 
@@ -57,12 +58,12 @@ def opened(path: Path, options: Options) -> Iterator[TextIO]:
 
 def head(file: TextIO) -> list[str]:
     """Enough lines to tell how it is laid out."""
-    lines, size, filled = list[str](), 0, 0
+    lines, size, more = list[str](), 0, 0
     for line in file:
         lines.append(line if lines else line.removeprefix("\ufeff"))
         if line.strip() and not line.startswith("#"):
-            size, filled = size + len(line), filled + 1
-        if size > HEAD_CHARACTERS and filled >= LEAST_HEAD_LINES:
+            size, more = size + len(line), more + (size > HEAD_CHARACTERS)
+        if more == MORE_LINES:
             break
     if any("\0" in line for line in lines):
         raise UnicodeError("it holds zero bytes")

@@ -41,17 +41,18 @@ def decimal_mark(
     A point may group thousands beside semicolons, or where it looks odd as a decimal.
     """
     votes, doubtful = Counter[str](), []
-    for row in data:
-        for at, (cell, reason) in enumerate(zip(row.cells, reasons, strict=False)):
-            if (
-                reason is None
-                and ("," in cell or "." in cell)
-                and votes["."] + votes[","] < TRIAL_CELLS
-            ):
-                marks = cells.decimals_for(cell)
-                if len(marks) == 2 and ("," in cell or sep == ";" or _is_padded(cell, data, at)):
-                    doubtful.append((row.line + 1, cell))
-                votes[marks] += 1
+    marked = (
+        (row.line + 1, at, cell)
+        for row in data
+        for at, (cell, reason) in enumerate(zip(row.cells, reasons, strict=False))
+        if reason is None and ("," in cell or "." in cell)
+    )
+    for line, at, cell in marked:
+        votes[marks := cells.decimals_for(cell)] += 1
+        if len(marks) == 2 and ("," in cell or sep == ";" or _is_padded(cell, data, at)):
+            doubtful.append((line, cell))
+        if votes["."] + votes[","] == TRIAL_CELLS:
+            break
     if votes["."] != votes[","]:
         return max(".,", key=votes.__getitem__)
     if doubtful:

@@ -19,6 +19,7 @@ from .block import Block
 from .layout import Layout
 from .lines import Row, filled_rows
 from .marks import decimal_mark
+from .wide import parse_wide
 
 # Arrow takes this many bytes at once, which stay in the cache, or so many for each column.
 CHUNK_BYTES, COLUMN_BYTES = 2**19, 2**12
@@ -63,7 +64,7 @@ class Parser:
             self._look_for_mark(block)
         if self.layout.is_plain:
             with suppress(pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
-                found = self._by_arrow(block)
+                found = parse_wide(block, self.used, self.labels) or self._by_arrow(block)
         values, labels = found or self._by_pandas(block)
         rows = np.arange(len(values))
         with np.errstate(all="ignore"):

@@ -29,7 +29,7 @@ from .layout import Layout, work_out
 from .parsing import MarkFound, NotANumber, Parsed, Parser
 
 # A block has this many characters, or so many for each column, which repays the work on those.
-BLOCK_CHARACTERS, COLUMN_CHARACTERS = 2**22, 2**11
+BLOCK_CHARACTERS, COLUMN_CHARACTERS = 2**22, 2**10
 MOST_THREADS = 8
 # In each block, this many cells of a text column are looked at for numbers, and so many last rows
 # for a total.
