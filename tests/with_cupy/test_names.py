@@ -25,7 +25,12 @@ ROOTS = {
     "runtime": cupy.cuda.runtime,
     "pool": cupy.cuda.MemoryPool,
 }
-SOURCES = [*(ROOT / "gpupca").rglob("*.py"), *(ROOT / "benchmarks" / "gpu").glob("*.py")]
+SOURCES = [
+    # Matplotlib's `set` would be taken for CuPy's.
+    *(path for path in (ROOT / "gpupca").rglob("*.py") if path.parent.name != "plot"),
+    *(ROOT / "benchmarks" / "gpu").glob("*.py"),
+    ROOT / "benchmarks" / "parts" / "cuda.py",
+]
 ARRAY_NAMES = [name for name in vars(arrays.ndarray) if not name.startswith("_")]
 SPARSE_NAMES = [name for name in vars(sparse.spmatrix) if not name.startswith("_")]
 
