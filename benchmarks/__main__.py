@@ -1,55 +1,81 @@
-"""Time gpupca's CPU backend beside every installed peer, in one run."""
+"""Time gpupca's backends beside every installed peer, and write JSON, Markdown and a chart."""
 
-import argparse
-import os
-import platform
-import statistics
-from importlib.metadata import version
+import shlex
+import sys
+import time
+from functools import partial
 
-from . import fits, overheads, peers, sources, tables, tensors
+from threadpoolctl import threadpool_limits
+
+from gpupca import backends
+
+from . import arguments, machine, peers
+from .options import Options
+from .parts import fits, interfaces, overheads, own, real, sources, sweep, tables, tensors
+from .records import Run, write
+from .show import markdown
 from .workloads import WORKLOADS
 
+PARTS = {workload.name: partial(fits.of_workload, workload) for workload in WORKLOADS} | {
+    part.__name__: part
+    for part in (
+        *(sources.stream, sources.files, sources.capped, sources.dask),
+        *(real.real, sweep.sweep, interfaces.interfaces),
+        *(overheads.overheads, tables.tables, tensors.tensors),
+    )
+}
 
-def main():
-    parts = [
-        *(workload.name for workload in WORKLOADS),
-        *sources.PARTS,
-        "tables",
-        "tensors",
-        "overheads",
-    ]
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=5, help="timed runs (default: 5)")
-    parser.add_argument("--share", type=float, default=1, help="share of the rows (default: 1)")
-    parser.add_argument("--order", choices="CF", default="C", help="memory order (default: C)")
-    parser.add_argument("--decay", type=float, default=1, help="λᵢ ∝ i^-DECAY (default: 1)")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"unknown part {min(unknown)!r}; choose from {', '.join(parts)}")
-    if options.repeats < 1 or options.share <= 0:
-        parser.error("--repeats and --share must be positive")
-    chosen = options.parts or parts
 
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn"))
-    print(f"{platform.machine()}, {os.cpu_count()} cores; {libraries}")
-    if peers.absent():
-        print(f"Not installed, so not compared: {', '.join(peers.absent())}")
-    leads = []
-    for workload in (each.shortened(options.share) for each in WORKLOADS if each.name in chosen):
-        X = workload.data(options.order, options.decay)
-        leads.append(fits.compare(workload, X, options.repeats))
-    if len(leads) > 1:
-        print(f"\ngeometric mean of the fits: {statistics.geometric_mean(leads):.2f}×")
-    for name in (name for name in sources.PARTS if name in chosen):
-        sources.PARTS[name](options.share, options.repeats)
-    if "tables" in chosen:
-        tables.compare(options.share, options.repeats)
-    if "tensors" in chosen:
-        tensors.compare(options.share, options.repeats)
-    if "overheads" in chosen:
-        overheads.compare(options.repeats)
+def main(words):
+    asked = arguments.parse(words)
+    try:
+        if asked.compare:
+            return print(markdown.comparison(*map(Run.load, asked.compare)), end="")
+        matrices = list(own.matrices(asked))
+        asked.out.parent.mkdir(parents=True, exist_ok=True)
+    except (ImportError, MemoryError, OSError, ValueError) as error:
+        return f"python -m benchmarks: {error}"
+    peers.warm_up()  # Their libraries must be loaded before they can be limited.
+    with threadpool_limits(asked.threads):
+        run = _run(asked, matrices, words)
+    wrong = [case.name for case in run.cases if not case.ours.accurate]
+    return f"gpupca missed its accuracy promise on {', '.join(wrong)}." if wrong else None
+
+
+def _run(asked, matrices, words):
+    settings = asked.share, asked.repeats, asked.order, asked.decay, asked.seed
+    options = Options(machine.describe(), *settings, absent=peers.absent())
+    if isinstance(gpu := backends.find_gpu(None), str):
+        options.absent["the CUDA backend and the GPU peers"] = gpu
+    else:
+        options.machine.card = gpu.card.name
+        options.has("cuml")
+    draws = options.has("matplotlib")
+    command = shlex.join(["python", "-m", "benchmarks", *words])
+    run = Run(command, time.strftime("%Y-%m-%d"), options.machine, options.absent)
+    parts = [partial(fits.of_matrix, *each, 1) for each in matrices]
+    try:
+        for part in parts + [PARTS[name] for name in asked.parts]:
+            for case in part(options):
+                run.cases.append(case)
+                run.save(asked.out)
+                print(markdown.contenders(case), end="\n\n", flush=True)
+    finally:  # What was measured before a failure or Ctrl-C is kept.
+        _finish(run, asked.out, draws)
+    return run
+
+
+def _finish(run, path, draws):
+    written = [path, path.with_suffix(".md")]
+    run.save(path)
+    write(written[1], markdown.report(run))
+    if draws and any(case.lead for case in run.cases):
+        from .show import chart
+
+        written.append(path.with_suffix(".png"))
+        chart.draw(run.cases, written[2])
+    print(markdown.figures(run), f"Wrote {', '.join(map(str, written))}", sep="\n")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(sys.argv[1:]))

@@ -15,13 +15,13 @@ def main(path, components, repeats, cap=None):
     import gpupca
 
     pca = gpupca.PCA(int(components), backend="cpu")
-    (seconds,) = measure.best_times([lambda: pca.fit(gpupca.read(path))], min(int(repeats), 2) + 1)
+    (times,) = measure.in_turns([lambda: pca.fit(gpupca.read(path))], min(int(repeats), 2) + 1)
     status = Path("/proc/self/status").read_text()
     peaks = {
         name: 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1])
         for name, field in [("address space", "VmPeak"), ("resident", "VmHWM")]
     }
-    print(json.dumps(peaks | {"seconds": seconds, "variances": pca.explained_variance_.tolist()}))
+    print(json.dumps(peaks | {"times": times[1:], "variances": pca.explained_variance_.tolist()}))
 
 
 if __name__ == "__main__":

@@ -11,9 +11,11 @@ import sklearn.decomposition
 
 import gpupca
 
-OPTIONAL = ("faiss", "torch")
-# Beyond this many columns a full eigensolver or SVD takes minutes, and is not tried.
-WIDEST_COVARIANCE = 4096
+OPTIONAL = {"faiss": "faiss-cpu", "torch": "torch"}
+# Beyond these a full eigensolver, an SVD or ARPACK takes minutes, and is not tried.
+WIDEST_COVARIANCE, LARGEST_SVD, LARGEST_ARPACK = 4096, 3e10, 3e10
+# Multiples of k, and iterations.
+LOWRANK = [(1, 2), (2, 2), (2, 3), (2, 4), (2, 5), (2, 6), (3, 4), (2, 8), (3, 6), (3, 8), (4, 16)]
 
 
 @dataclass(frozen=True)
@@ -22,48 +24,53 @@ class Contender:
     fit: Callable
 
 
-def ours():
-    return Contender("gpupca", lambda X, k: gpupca.PCA(k, backend="cpu").fit(X).explained_variance_)
+def ours(X, k):
+    return gpupca.PCA(k, backend="cpu").fit(X).explained_variance_
 
 
 def absent():
-    return [name for name in OPTIONAL if find_spec(name) is None]
+    return {name: "not installed" for module, name in OPTIONAL.items() if not find_spec(module)}
 
 
-def peers(workload):
-    """For each peer that could do this workload, its settings from the quickest on."""
-    solvers, squares = ["auto", "arpack"], workload.columns <= WIDEST_COVARIANCE
-    if squares:
-        solvers.insert(1, "covariance_eigh")
-    if squares and not workload.fill:
-        solvers.append("full")
-    found = [[Contender(f"scikit-learn {name}", partial(_sklearn, name))] for name in solvers]
-    if (
-        "faiss" not in absent()
-        and min(workload.rows, workload.columns) <= WIDEST_COVARIANCE
-        and not workload.fill
-    ):
-        found.insert(2, [Contender("faiss PCAMatrix", _faiss)])
+def on(X, k, found=None):
+    """The peers, as `race` takes them."""
+    found = peers(X, k) if found is None else found
+    return [{each.name: partial(each.fit, X, k) for each in settings} for settings in found]
+
+
+def peers(X, k):
+    """For each peer that could fit X, its settings from the quickest on."""
+    (rows, columns), sparse = X.shape, scipy.sparse.issparse(X)
+    size, stored = min(rows, columns), X.nnz if sparse else X.size
+    suits = {
+        "auto": k < size or not sparse,
+        "covariance_eigh": columns <= min(WIDEST_COVARIANCE, max(4 * rows, 500)),
+        "arpack": k < size / 2 and stored * k <= LARGEST_ARPACK,
+        "full": not sparse and (stored * size <= LARGEST_SVD or 4 * k > size),
+    }
+    found = [
+        [Contender(f"scikit-learn {solver}", partial(_sklearn, solver))]
+        for solver in suits
+        if suits[solver]
+    ]
+    if find_spec("faiss") and size <= WIDEST_COVARIANCE and not sparse:
+        found.insert(1, [Contender("faiss PCAMatrix", _faiss)])
     # It centres sparse data with a dense matrix of the same shape.
-    if "torch" not in absent() and not (workload.fill and workload.rows * workload.columns > 1e9):
+    if find_spec("torch") and not (sparse and rows * columns > 1e9) and (k < size / 2 or size < 64):
         found.append(
             [
                 Contender(f"torch.pca_lowrank q={width}k+6 niter={n}", partial(_torch, width, n))
-                for width, n in [
-                    (1, 2),
-                    (2, 2),
-                    (2, 4),
-                    (2, 5),
-                    (2, 6),
-                    (3, 4),
-                    (2, 8),
-                    (3, 6),
-                    (3, 8),
-                    (4, 16),
-                ]
+                for width, n in LOWRANK
             ]
         )
     return found
+
+
+def warm_up():
+    """So that no peer's time includes its imports."""
+    X = np.random.default_rng(0).random((200, 20), np.float32)
+    for settings in peers(X, 2):
+        settings[0].fit(X, 2)
 
 
 def _sklearn(solver, X, k):
@@ -90,7 +97,8 @@ def _torch(width, iterations, X, k):
         places = np.stack([entries.row, entries.col])
         tensor = torch.sparse_coo_tensor(places, entries.data, X.shape, check_invariants=False)
     else:
-        tensor = torch.from_numpy(X).to(torch.float64 if X.dtype == np.float64 else torch.float32)
+        single = X.dtype in (np.float32, np.float16)
+        tensor = torch.from_numpy(X).to(torch.float32 if single else torch.float64)
     with torch.sparse.check_sparse_tensor_invariants(False):
         roots = torch.pca_lowrank(tensor, q=min(width * k + 6, *X.shape), niter=iterations)[1]
     return roots[:k].double().numpy() ** 2 / (X.shape[0] - 1)

@@ -1,10 +1,9 @@
-"""The matrices that are timed, and their true variances."""
+"""The matrices that are timed."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 BLOCK_ENTRIES = 2**23
 NOISE_FLOOR = 1e-4
@@ -25,41 +24,34 @@ class Workload:
     fill: float | None = None
     """The share of entries that are stored, if the data is sparse."""
 
-    def __str__(self):
-        kind = self.dtype + (f", {self.fill:.1%} filled" if self.fill else "")
-        return f"{self.name}: {self.rows:,} × {self.columns:,} {kind}, k={self.components}"
-
-    @property
-    def promise(self):
-        """The relative error that a variance may have."""
-        return 1e-8 if self.dtype == "float64" else 1e-4
-
     def shortened(self, share):
-        return replace(self, rows=max(int(self.rows * share), self.components + 2))
+        return replace(self, rows=max(int(self.rows * share), min(self.rows, self.components + 2)))
 
-    def data(self, order="C", decay=1.0):
+    def data(self, order="C", decay=1.0, floor=NOISE_FLOOR):
         if self.fill:
             return self._counts(decay).asformat("csr" if order == "C" else "csc")
-        return self._dense(order, decay)
+        return self._dense(order, decay, floor)
 
-    def _dense(self, order, decay):
+    def _dense(self, order, decay, floor):
         """A rotated spectrum λᵢ ∝ i^-decay over a noise floor, with means one deviation large."""
-        random, rank = np.random.default_rng(0), min(self.columns, LARGEST_ROTATION)
-        whole = rank == self.columns
-        variances = np.arange(1.0, rank + 1) ** -decay + NOISE_FLOOR * whole
+        random, whole = np.random.default_rng(0), self.columns <= LARGEST_ROTATION
+        rank = self.columns if whole else min(LARGEST_ROTATION, 2 * self.rows)
+        variances = np.arange(1.0, rank + 1) ** -decay + floor * whole
         if whole:
             rotation = np.linalg.qr(random.standard_normal((rank, rank)))[0]
         else:
             rotation = random.standard_normal((rank, self.columns), np.float32) / self.columns**0.5
         mixing = np.sqrt(variances, dtype=rotation.dtype)[:, None] * rotation
-        deviation = np.sqrt(variances.sum() / self.columns + NOISE_FLOOR * (not whole))
+        mixing = mixing if self.dtype == "float64" else mixing.astype(np.float32, copy=False)
+        deviation = np.sqrt(variances.sum() / self.columns + floor * (not whole))
         mean = random.standard_normal(self.columns) * deviation
         X = np.empty((self.rows, self.columns), self.dtype, order)
-        for block in _blocks(X):
+        for block in blocks(X):
             values = random.standard_normal((len(block), rank), np.float32) @ mixing + mean
             if not whole:
-                values += NOISE_FLOOR**0.5 * random.standard_normal(block.shape, np.float32)
-            block[:] = values
+                values += floor**0.5 * random.standard_normal(block.shape, np.float32)
+            pixels = self.dtype == "uint8"
+            block[:] = (128 + 25 / deviation * values).clip(0, 255) if pixels else values
         return X
 
     def _counts(self, decay):
@@ -97,27 +89,18 @@ WORKLOADS = [
 ]
 
 
-def true_variances(X, count):
-    """From the centred float64 scatter, which on these spectra equals an SVD's to 1e-13."""
-    rows, columns = X.shape
+def blocks(X):
+    return np.array_split(X, min(len(X), -(-X.size // BLOCK_ENTRIES)))
+
+
+def describe(X, k):
+    kind = X.dtype.name
     if scipy.sparse.issparse(X):
-        X = X.astype(np.float64)
-        mean = np.ravel(X.mean(0))
-        scatter = LinearOperator(
-            (columns, columns), lambda v: X.T @ (X @ v) - rows * (mean @ v) * mean, dtype=float
-        )
-    else:
-        mean = sum(block.sum(0, np.float64) for block in _blocks(X)) / rows
-        if rows < columns:
-            centred = (block - block.mean(1, np.float64)[:, None] for block in _blocks(X.T))
-        else:
-            centred = (block - mean for block in _blocks(X))
-        scatter = sum(block.T @ block for block in centred)
-        if len(scatter) <= LARGEST_ROTATION:
-            return np.linalg.eigvalsh(scatter)[::-1][:count] / (rows - 1)
-    values = eigsh(scatter, count, tol=1e-10, return_eigenvectors=False)
-    return np.sort(values)[::-1] / (rows - 1)
+        kind += f", {X.nnz / (X.shape[0] * X.shape[1]):.1%} filled"
+    elif X.flags.f_contiguous and not X.flags.c_contiguous:
+        kind += ", Fortran order"
+    return f"{X.shape[0]:,} × {X.shape[1]:,} {kind}, k={k}"
 
 
-def _blocks(X):
-    return np.array_split(X, -(-X.size // BLOCK_ENTRIES))
+def size_of(X):
+    return X.data.nbytes + X.indices.nbytes if scipy.sparse.issparse(X) else X.nbytes

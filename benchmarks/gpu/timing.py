@@ -34,10 +34,14 @@ def attempt(measure, **labels):
         record = measure()
     except Exception as error:
         record = {"failure": f"{type(error).__name__}: {error}"[:300]}
-    # Each library keeps freed memory to itself.
+    release_memory()
+    return labels | record
+
+
+def release_memory():
+    """Each library keeps freed memory to itself."""
     cupy.get_default_memory_pool().free_all_blocks()
     if find_spec("torch"):
         import torch
 
         torch.cuda.empty_cache()
-    return labels | record

@@ -8,8 +8,8 @@ import scipy.sparse
 
 from gpupca import PCA, backends
 
+from ..truth import true_variances as host_variances
 from ..workloads import Workload
-from ..workloads import true_variances as host_variances
 from . import peers
 from .measurements import pinned_rate
 from .timing import attempt, seconds, timed

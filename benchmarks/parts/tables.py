@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,9 @@ import psutil
 
 import gpupca
 
-from . import measure
+from .. import measure
+from ..race import race
+from ..records import Case
 
 # Rows, columns of numbers, and whether an id and a text label stand beside them.
 TABLES = {
@@ -25,25 +26,22 @@ TABLES = {
 }
 
 
-def compare(share, repeats):
-    if not all(map(find_spec, ["pandas", "pyarrow", "matplotlib"])):
+def tables(options):
+    if not all(map(options.has, ["pandas", "pyarrow", "matplotlib"])):
         return
     import pandas
 
-    print("\ntext, in the page cache (limit 1.3 of pandas's time)")
     for name, (rows, columns, labelled) in TABLES.items():
         with tempfile.TemporaryDirectory() as folder:
-            path, rows = Path(folder, "table.csv"), max(20, int(rows * share))
+            path, rows = Path(folder, "table.csv"), max(20, int(rows * options.share))
             _write(path, rows, columns, labelled)
-            calls = [partial(read, path) for read in (gpupca.read, pandas.read_csv)]
-            ours, theirs = measure.best_times(calls, min(repeats, 2))
+            what = f"{rows:,} × {columns:,}, {path.stat().st_size / 1e6:,.0f} MB"
+            case, theirs = Case("tables", name, what, 1 / 1.3), partial(pandas.read_csv, path)
             seconds, peak = _command("fit", path, "-k", "3")
-            print(
-                f"  {name}, {rows:,} × {columns:,}, {path.stat().st_size / 1e6:,.0f} MB: "
-                f"{ours:.2f} s, {ours / theirs:.2f} of pandas's; gpupca fit {seconds:.1f} s in "
-                f"{peak / 1e6:,.0f} MB"
-            )
-    _points(max(100, int(1_000_000 * share)), repeats)
+            case.note = f"gpupca fit: {seconds:.1f} s in {peak / 1e6:,.0f} MB"
+            ours, repeats = partial(gpupca.read, path), min(options.repeats, 2)
+            yield race(case, ours, [{"pandas": theirs}], repeats, watch=measure.unwatched)
+    yield _points(max(100, int(1_000_000 * options.share)), options.repeats)
 
 
 def _write(path, rows, columns, labelled):
@@ -85,7 +83,5 @@ def _points(rows, repeats):
     def draw():
         gpupca.plot.scores(pca, X, labels, ax=Figure().add_subplot()).figure.savefig(io.BytesIO())
 
-    print(
-        f"plot.scores of {rows:,} labelled points, as a PNG: "
-        f"{measure.best_times([draw], repeats)[0]:.2f} s"
-    )
+    case = Case("tables", "plot.scores", f"{rows:,} labelled points, as a PNG", None)
+    return race(case, draw, [], repeats)

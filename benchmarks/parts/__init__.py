@@ -1,0 +1,1 @@
+"""What is timed. Each part takes the options of a run, and yields its cases."""
