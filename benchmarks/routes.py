@@ -47,7 +47,7 @@ def alternatives(X, k, facts, chosen):
         cheap = prices.Route("scatter", facts.cheap, refines=True)
         costs[cheap] = prices.direct_cost(facts, cheap)
     if facts.entries <= SMALL:
-        costs = dict.fromkeys([*exact, *(r for r in chosen.routes if r.search)], 1)
+        costs = dict.fromkeys([*exact, *chosen.routes], 1)
     elif 2 * facts.pairs <= facts.size:
         costs |= _iterations(facts)
     least = min(costs.values())

@@ -33,6 +33,8 @@ class Spectrum:
 
     def head(self, count: int) -> Self:
         """The first `count` pairs."""
+        if count >= len(self.values):
+            return self
         return type(self)(*(field[:count] for field in vars(self).values()))
 
     def widened(self, columns: Floats, width: int) -> Self:

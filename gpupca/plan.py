@@ -26,8 +26,8 @@ CUDA_START_SECONDS = 0.5
 TINY = 200_000
 # With fewer rows or columns, small data is solved too soon to repay loading the kernels.
 LEAST_HELD = 100
-# Without kernels, the passes cost this much more an entry, and the solve this many times as much.
-SMALL_PASSES, SMALL_SOLVE = 200, 1.5
+# Without kernels, reading costs this much more an entry. Holding the data has a fixed cost.
+PLAIN_READ, HOLDING = 50, 2.5e7
 
 BLOCKS = (4, 8, 12, 16, 24, 32, 48, 64)
 
@@ -90,7 +90,8 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     few_rows = 3 * facts.samples < facts.size  # In parts: a scatter matrix would dwarf the data.
     if facts.entries <= SMALL:
         tiny = facts.entries * facts.size <= TINY
-        ladder = [svd] if tiny or few_rows else [*_held(facts), exact, svd]
+        quick = [] if facts.in_parts else [*_held(facts), Route("plain", "float64")]
+        ladder = [*quick, svd] if tiny or few_rows else [*quick, exact, svd]
         return ladder, "small data is solved to rounding"
     ladder = [svd] if few_rows else [*_cheap_scatter(facts), exact, svd]
     if facts.solver == "covariance_eigh":
@@ -113,22 +114,13 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
 
 def _held(facts: Facts) -> list[Route]:
     """Iteration on a copy in the cache, if that should be much quicker than a scatter matrix."""
-    if (
-        not facts.count
-        or facts.size < LEAST_HELD
-        or facts.in_parts
-        or facts.solver == "covariance_eigh"
-    ):
+    if not facts.count or facts.size < LEAST_HELD or facts.solver == "covariance_eigh":
         return []
     dense = replace(facts, fill=None)  # As small sparse data is made.
     usual = int((2.5 * facts.count + 16) * (1 if facts.single else 1.4))
-    direct = (
-        scatter_cost(dense, "float64")
-        + SMALL_SOLVE * solve_cost(facts)
-        + SMALL_PASSES * facts.entries
-    )
+    direct = scatter_cost(dense, "float64") + PLAIN_READ * facts.entries + 9 * facts.size**3
     each = facts.costs.held * (facts.entries + 4 * usual * facts.features)
-    budget = int(min(direct / each, 2 * facts.size / 3))
+    budget = int(min((direct - HOLDING) / each, 2 * facts.size / 3))
     search = Search(facts.count, usual - facts.count, FUSED_BLOCK, budget)
     return [Route("held", "float64", search=search)] if budget > 2 * usual else []
 

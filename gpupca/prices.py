@@ -8,7 +8,7 @@ from .hardware import CPU_COSTS, Costs
 from .solvers.dense import iterates
 from .solvers.krylov import Search
 
-Solver = Literal["scatter", "krylov", "held", "svd"]
+Solver = Literal["plain", "scatter", "krylov", "held", "svd"]
 
 # No product cheaper than float64 is accurate beyond this without refinement.
 CHEAP_LIMIT = 1e-6

@@ -3,6 +3,7 @@
 import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Centred:
     """A norm in the view, times this, is a standard deviation as the caller measures it."""
     scale: Floats | None
 
-    @property
+    @cached_property
     def total(self) -> float:
         return float(np.square(self.norms).sum())
 
@@ -95,9 +96,9 @@ class Problem(Reading):
         """The view or its transpose, whichever the work is on."""
         return data.view.T if self.wide else data.view
 
-    def centred(self, moments: Moments) -> Centred:
-        """The exact view, from the moments of the rough one."""
-        rough, weight = self.rough, self.view_weight
+    def centred(self, moments: Moments, rough: View) -> Centred:
+        """The exact view, from the moments of a rough one."""
+        weight = self.view_weight
         means = moments.sums / weight * self.settings.center
         norms = np.sqrt(np.maximum(moments.squares - weight * means**2, 0)) / rough.gain
         to_deviation = math.sqrt(self.samples / weight / (self.samples - 1))
@@ -107,7 +108,8 @@ class Problem(Reading):
         else:
             size = math.ldexp(1.0, max(math.frexp(norms.max())[1], -1000) - 1)
             gain, unit, scale = np.full_like(norms, 1 / size), size * to_deviation, None
-        view = replace(rough, rest=rough.rest + means / rough.gain, gain=gain)
+        rest = rough.rest + means / rough.gain
+        view = View(rough.matrix, rough.shift, rest, gain, rough.roots, False, rough.origin)
         return Centred(view, norms * gain, unit, scale)
 
     def rank_limit(self, data: Centred) -> int:

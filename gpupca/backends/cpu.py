@@ -19,6 +19,8 @@ from .base import Backend, Job, Moments, Product, Reader, SparseWork, Step, Tile
 
 # A product with more multiply-adds than this repays sharing it out.
 SHARED_PRODUCT = 2**23
+# And a larger matrix than this repays SciPy's threads.
+SHARED_SOLVE = 1000
 
 
 @functools.cache
@@ -83,11 +85,14 @@ class CpuBackend(Backend):
 
     def eigh(self, matrix: Array, count: int) -> tuple[Array, Array]:
         size = len(matrix)
-        if size > 256 and count < size // 6:
-            top = (size - count, size - 1)
-            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=top, check_finite=False)
-            if len(values) == count:  # LAPACK can return fewer from a tight cluster.
-                return values[::-1], np.ascontiguousarray(vectors.T[::-1])
+        if size > 16 and 7 * count < size:
+            top = {"range": "I", "il": size - count + 1, "iu": size, "lwork": 64 * size}
+            solve = functools.partial(scipy.linalg.lapack.dsyevr, matrix.T, lower=True, **top)
+            values, vectors, found, _, failed = (
+                solve() if size > SHARED_SOLVE else threads.alone(solve)
+            )
+            if found == count and not failed:  # LAPACK can return fewer from a tight cluster.
+                return values[:count][::-1], np.ascontiguousarray(vectors.T[::-1])
         values, vectors = np.linalg.eigh(matrix)
         return values[::-1][:count], np.ascontiguousarray(vectors.T[::-1][:count])
 
@@ -145,7 +150,9 @@ class CpuBackend(Backend):
         def read(rows: slice, columns: slice) -> Array:
             samples, features = view.locate(rows, columns)
             shift, gain, offset = view.terms(features, dtype)
-            block = view.matrix.host_piece(samples, features).astype(dtype, copy=False) - shift
+            block = view.matrix.host_piece(samples, features).astype(dtype)
+            if shift.any():
+                block -= shift
             if (gain != 1).any():
                 block *= gain
             if offset.any():

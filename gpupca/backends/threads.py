@@ -7,9 +7,10 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,6 +18,8 @@ from threadpoolctl import ThreadpoolController
 from ..hardware import usable_cores
 from ..sources.matrix import Array, spans
 from .base import Job
+
+T = TypeVar("T")
 
 
 def _start_afresh() -> None:
@@ -54,6 +57,26 @@ def allowed() -> int:
 
 
 @contextmanager
+def _one_thread() -> Iterator[None]:
+    """threadpoolctl's own limit takes as long as a small solve."""
+    counts = [(library, library.num_threads) for library in _blas().lib_controllers]
+    threaded = [(library, count) for library, count in counts if count and count > 1]
+    try:
+        for library, _ in threaded:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in threaded:
+            library.set_num_threads(count)
+
+
+def alone(call: Callable[[], T]) -> T:
+    """Call SciPy's LAPACK without its threads, which would wait on the spinning ones of NumPy's."""
+    with _turn, _one_thread():
+        return call()
+
+
+@contextmanager
 def in_charge() -> Iterator[None]:
     """Keep BLAS's own threads asleep, and share out products among ours instead.
 
@@ -62,7 +85,7 @@ def in_charge() -> Iterator[None]:
     with _turn:
         outer, _charge.threads = getattr(_charge, "threads", 0), allowed()
         try:
-            with _blas().limit(limits=1):
+            with _one_thread():
                 yield
         finally:
             _charge.threads = outer
@@ -96,13 +119,13 @@ def run(jobs: Sequence[Job]) -> None:
 
     def finish(job: Job) -> None:
         # NumPy's error state is per thread, and so are the limits of some BLAS libraries.
-        with np.errstate(all="ignore"), _blas().limit(limits=1):
+        with np.errstate(all="ignore"), _one_thread():
             while not stop.is_set() and next(job, True) is None:
                 pass
 
     with _turn:
         pool, futures = _pool(allowed()), []
-        with _blas().limit(limits=1):
+        with _one_thread():
             try:
                 for job in jobs:
                     try:

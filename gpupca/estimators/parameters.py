@@ -1,5 +1,7 @@
 """Check an estimator's parameters, and turn them into the settings of a fit."""
 
+import functools
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -81,13 +83,22 @@ _RULES: dict[str, Rule] = {
 
 def require_valid(estimator: Any, names: Iterable[str] = _RULES) -> None:
     """Raise ValueError for the first of these parameters that is not."""
+    defaults = _defaults(estimator.__class__)
     for name in names:
-        (holds, wanted), value = _RULES[name], getattr(estimator, name, None)
-        if not holds(value):
+        value = getattr(estimator, name, None)
+        if value is not defaults[name] and not _RULES[name][0](value):
             raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
+                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. "
                 f"Got {value!r} instead."
             )
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, Any]:
+    """Those that are valid, which spares a small fit a tenth of its time."""
+    found = {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+    valid = {name for name, (holds, _) in _RULES.items() if holds(found.get(name))}
+    return {name: found.get(name) if name in valid else object() for name in _RULES}
 
 
 def settings_of(estimator: Any) -> Settings:

@@ -2,6 +2,7 @@
 
 from .factors import sketch, triangle, whole
 from .fold import fold
+from .plain import plain_square
 from .products import decompose, gram_product, score_squares, unexplained
 from .projection import project, scores
 from .sparse import adopted
@@ -15,6 +16,7 @@ __all__ = [
     "fold",
     "gram",
     "gram_product",
+    "plain_square",
     "project",
     "score_squares",
     "scores",

@@ -37,7 +37,7 @@ def from_factor(backend: Backend, factor: Array, norms: Floats, null: float, ran
 
 def straightened(backend: Backend, axes: Array) -> Array:
     """Nearly orthonormal axes, less what rounding left of the strong ones in the weak ones."""
-    xp = backend.xp
-    excess = axes @ axes.T - xp.eye(len(axes))
-    axes -= (xp.triu(excess) + xp.triu(excess, 1)).T / 2 @ axes
+    places = np.arange(len(axes))
+    shares = backend.upload((np.sign(places[:, None] - places) + 1) / 2)
+    axes -= (shares * (axes @ axes.T - backend.xp.eye(len(axes)))) @ axes
     return axes
