@@ -1,5 +1,6 @@
 """What a processor is good at, as plain numbers for the plan."""
 
+import functools
 import math
 import os
 from collections.abc import Mapping
@@ -34,24 +35,36 @@ class Costs:
     """Of multiplying two such entries in a Gram matrix."""
     held: float = math.inf
     """Of multiplying an entry of small data by one vector and back, in a kernel for whole steps."""
+    step: float = 0
+    """Of starting a pass."""
+    overlaps: bool = False
+    """Whether a thin product is done while the next entries are on their way."""
 
     def squares_sparse(self, fill: float | None) -> bool:
         """Whether a Gram matrix is quicker from stored entries than from blocks filled in."""
         return fill is not None and fill**2 < self.product["float64"] / self.sparse_pair
 
 
-_CPU_PRODUCTS = {"int16": 0.65, "float32": 1.2, "float64": 2.3}
-CPU_COSTS = Costs(
-    dict.fromkeys(_CPU_PRODUCTS, 15),
-    _CPU_PRODUCTS,
-    triangle=0.5,
-    solving=1,
-    thin_waste=0,
-    sparse_read=100,
-    sparse_product=25,
-    sparse_pair=35,
-    held=7,
-)
+@functools.cache
+def cpu_costs(itemsize: int) -> Costs:
+    """For data with entries of this size."""
+    product = {"int16": 0.45, "float32": 1.0, "float64": 2.0}
+    return Costs(
+        dict.fromkeys(product, 3.75 * max(itemsize, 4)),
+        product,
+        triangle=0.5,
+        solving=1,
+        thin_waste=0,
+        sparse_read=100,
+        sparse_product=25,
+        sparse_pair=35,
+        held=7,
+        step=3e7,
+        overlaps=True,
+    )
+
+
+CPU_COSTS = cpu_costs(4)
 # Float32 multiply-adds a second.
 CORE_RATE = 5e10
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from . import memory
 from .accuracy import SMALL, Precision
 from .backends.base import FUSED_BLOCK
-from .hardware import CORE_RATE, CPU_COSTS, Card
+from .hardware import CORE_RATE, Card, cpu_costs
 from .prices import (
     CHEAP_LIMIT,
     Facts,
@@ -19,7 +19,7 @@ from .prices import (
     thin_cost,
     usual_cost,
 )
-from .solvers.krylov import Search
+from .solvers.krylov import LEAST_STEPS, Search
 
 CUDA_START_SECONDS = 0.5
 # Below this cost an SVD is quicker than a scatter matrix with its error estimates.
@@ -69,7 +69,9 @@ def transfer_pays(facts: Facts, itemsize: int, cores: int, card: Card) -> bool:
     """Whether host data would be fitted sooner on `card` than where it is."""
     if facts.entries <= SMALL or facts.fill is not None:
         return False
-    on_cpu = _cheapest(replace(facts, cheap="int16", costs=CPU_COSTS)) / (CORE_RATE * cores)
+    on_cpu = _cheapest(replace(facts, cheap="int16", costs=cpu_costs(itemsize))) / (
+        CORE_RATE * cores
+    )
     cheap: Precision | None = "float16" if card.has_tensor_cores else None
     on_card = _cheapest(replace(facts, cheap=cheap, costs=card.costs(itemsize, on_host=True)))
     return on_cpu > on_card / card.rate + CUDA_START_SECONDS
@@ -104,6 +106,8 @@ def _preferred(facts: Facts) -> tuple[list[Route], str]:
     if route_bytes(facts, exact) > facts.memory:
         return [_krylov(facts, None), svd], "a scatter matrix would not fit in memory"
     direct = direct_cost(facts, ladder[0])
+    if direct < LEAST_STEPS * facts.costs.step:
+        return ladder, CHEAPEST
     krylov = _krylov(facts, direct)
     assert krylov.search is not None
     if 1.2 * usual_cost(facts, krylov.precision, krylov.search.block) < direct:
@@ -122,7 +126,7 @@ def _held(facts: Facts) -> list[Route]:
     each = facts.costs.held * (facts.entries + 4 * usual * facts.features)
     budget = int(min((direct - HOLDING) / each, 2 * facts.size / 3))
     search = Search(facts.count, usual - facts.count, FUSED_BLOCK, budget)
-    return [Route("held", "float64", search=search)] if budget > 2 * usual else []
+    return [Route("held", "float64", search=search)] if budget > 3 * usual else []
 
 
 def _cheap_scatter(facts: Facts) -> list[Route]:

@@ -1,5 +1,6 @@
 """What each route should cost in time and memory, from plain numbers."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,17 +95,18 @@ def scatter_cost(facts: Facts, precision: Precision) -> float:
 def thin_cost(facts: Facts, precision: Precision, vectors: int) -> float:
     costs = facts.costs
     if facts.fill is None:
-        each = costs.read[precision] + 2 * (vectors + costs.thin_waste) * costs.product[precision]
+        terms = costs.read[precision], 2 * (vectors + costs.thin_waste) * costs.product[precision]
+        each = math.hypot(*terms) if costs.overlaps else sum(terms)
     else:
         each = facts.fill * (costs.sparse_read + max(vectors, 8) * costs.sparse_product)
-    return facts.entries * (facts.fetch + each)
+    return facts.entries * (facts.fetch + each) + costs.step
 
 
 def step_cost(facts: Facts, precision: Precision, block: int) -> float:
     """A product, and keeping its result clear of a basis of the usual size."""
     basis = 1.25 * (facts.count or USUAL_FOR_SHARE) + 2.5 * block
     sweep = facts.costs.read["float64"] + block * facts.costs.product["float64"]
-    return thin_cost(facts, precision, block) + 4 * basis * facts.size * sweep
+    return thin_cost(facts, precision, block) + 3 * basis * facts.size * sweep
 
 
 def solve_cost(facts: Facts) -> float:

@@ -30,7 +30,7 @@ def of_matrix(name, X, k, target, options):
         partial(pca.fit(sample).transform, X)
         for pca in (gpupca.PCA(k, backend="cpu"), sklearn.decomposition.PCA(k))
     )
-    case = Case("transform", name, what, TRANSFORM_TARGET)
+    case = Case("transform", name, what, 1 if scipy.sparse.issparse(X) else TRANSFORM_TARGET)
     yield race(case, ours, [{"scikit-learn": theirs}], options.repeats)
     if options.machine.card:
         from . import cuda

@@ -96,7 +96,7 @@ Step = Callable[[Array, Array, Array, Array, int], bool]
 
 
 class SparseWork(ABC):
-    """A backend's arithmetic on runs of sparse rows, all in float64."""
+    """A backend's arithmetic on runs of sparse rows."""
 
     run_entries: int
     """How many stored entries to take at once."""
@@ -112,8 +112,8 @@ class SparseWork(ABC):
         return matrix
 
     @abstractmethod
-    def table(self, rows: int, width: int) -> Array:
-        """Zeros, laid out for `multiply`."""
+    def table(self, rows: int, width: int, dtype: Float = np.float64) -> Array:
+        """Zeros of at least this precision, laid out for `multiply`."""
 
     @abstractmethod
     def multiply(

@@ -11,7 +11,7 @@ import scipy.linalg
 
 from .. import memory
 from ..accuracy import SMALL, Float, Floats, Precision
-from ..hardware import CPU_COSTS, Costs
+from ..hardware import Costs, cpu_costs
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from . import threads
@@ -74,7 +74,7 @@ class CpuBackend(Backend):
         return rows
 
     def costs(self, matrix: Matrix) -> Costs:
-        return CPU_COSTS
+        return cpu_costs(matrix.dtype.itemsize)
 
     def multiplies_in_place(self, matrix: Matrix) -> bool:
         # The kernels centre larger data for next to nothing.
@@ -158,8 +158,9 @@ class CpuBackend(Backend):
             if offset.any():
                 block += offset
             if view.roots is not None:
-                roots = view.roots[samples, None].astype(dtype)
-                block = np.where(roots > 0, block * roots, 0)
+                roots = view.roots[samples].astype(dtype, copy=False)
+                block *= roots[:, None]
+                block[roots == 0] = 0  # A masked row may hold NaN.
             return block.T if view.transposed else block
 
         return read

@@ -16,7 +16,7 @@ from .base import FUSED_BLOCK, ROW_UNIT, Job, Moments, Product, Reader, Step, Ti
 # Only x86's paired multiply-add makes 16-bit products quicker than BLAS's float32.
 HAS_FAST_INT16 = target.HAS_AVX2
 # Up to these many columns, the float64 kernel beats each other way to multiply.
-BEATS_INT16, BEATS_FLOAT32_BLAS, BEATS_FLOAT64_BLAS = 8, 128, 512
+BEATS_INT16, BEATS_FLOAT32_BLAS, BEATS_FLOAT64_BLAS = 8, 128, 2048 if target.HAS_AVX512 else 512
 # Past these, BLAS's packing repays itself, or a block no longer fits in the cache.
 MOST_VECTORS, WIDEST_THIN = 128, 4096
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpupca_kernels import centre, sparse
 
-from ..accuracy import Floats
+from ..accuracy import Float, Floats
 from ..sources.matrix import Array
 from ..sources.sparse import Sparse
 from .base import Factors, Job, SparseWork
@@ -22,14 +22,15 @@ class CpuSparse(SparseWork):
             csr = csr.astype(matrix.result_dtype)
         return matrix if csr is matrix.csr else matrix.holding(csr)
 
-    def table(self, rows: int, width: int) -> Array:
-        return centre.buffer(rows, width, np.float64)[:, :width]
+    def table(self, rows: int, width: int, dtype: Float = np.float64) -> Array:
+        return centre.buffer(rows, width, dtype)[:, :width]
 
     def multiply(
         self, matrix: Sparse, rows: slice, by_row: Array, by_column: Array, transposed: bool
     ) -> None:
         tables = (
-            sparse.Table(a[0, :1], a.strides[0] // 8, a.shape[1]) for a in (by_row, by_column)
+            sparse.Table(a[0, :1], a.strides[0] // a.itemsize, a.shape[1])
+            for a in (by_row, by_column)
         )
         sparse.multiply(_rows(matrix, rows), *tables, transposed)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ..accuracy import SMALL, Float
 from ..backends.base import ROW_UNIT, Backend, Job, Product
 from ..sources.matrix import EVERY, Array, spans
@@ -39,7 +41,10 @@ def project(
                 out[part] = found
             receive(part, found if out is None else out[part])
 
-        sparse.project(backend, view, vectors, finish)
+        # The mean comes off the products, which float32 bears only if that is mild.
+        sparse.project(
+            backend, view, vectors, finish, dtype if mild and not view.is_extreme else np.float64
+        )
         return
     vectors, width = vectors.astype(dtype, copy=False), _strip_width(backend, view)
     raw, product = False, None

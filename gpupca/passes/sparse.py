@@ -12,7 +12,7 @@ from operator import iadd
 
 import numpy as np
 
-from ..accuracy import Floats
+from ..accuracy import Float, Floats
 from ..backends.base import Backend, Job, Moments
 from ..sources.matrix import Array, spans
 from ..sources.sparse import Sparse
@@ -21,6 +21,8 @@ from .layout import matrices_allowed
 
 # A difference below this share of its terms has too few digits left.
 CANCELLED = 1e-5
+# A row is added up term by term, so a longer one than this needs float64.
+MOST_TERMS = 1024
 
 
 def adopted(backend: Backend, view: View) -> Sparse:
@@ -90,11 +92,15 @@ def gram_product(backend: Backend, view: View, vectors: Array) -> Array:
 
 
 def project(
-    backend: Backend, view: View, vectors: Array, receive: Callable[[slice, Array], None]
+    backend: Backend,
+    view: View,
+    vectors: Array,
+    receive: Callable[[slice, Array], None],
+    dtype: Float = np.float64,
 ) -> None:
-    """Hand `receive` each run of rows of AVᵀ."""
+    """Hand `receive` each run of rows of AVᵀ, from products in `dtype` or better."""
     A = _Implicit(backend, view)
-    score = A.scorer(vectors)
+    score = A.scorer(vectors, dtype if np.diff(A.S.starts).max() <= MOST_TERMS else np.float64)
 
     def job(group: slice) -> Job:
         for rows in A.runs(group, len(vectors)):
@@ -141,24 +147,29 @@ class _Implicit:
         if view.transposed:
             self.S, sides = self.S.T, sides[::-1]
         (self.down, self.left), (self.across, self.right) = sides
+        self.is_plain = view.roots is None and not view.transposed
 
-    def scorer(self, vectors: Array) -> Callable[[slice], Array]:
+    def scorer(self, vectors: Array, dtype: Float = np.float64) -> Callable[[slice], Array]:
         """What gives some rows of AVᵀ."""
         backend, work, count = self.backend, self.backend.sparse, len(vectors)
         down, left, across, right = map(
             backend.upload, (self.down, self.left, self.across, self.right)
         )
         table, centres = (
-            work.table(len(across), count),
+            work.table(len(across), count, dtype),
             backend.xp.einsum("ij,j->i", vectors, right),
         )
+        centres = centres.astype(table.dtype)
         backend.xp.multiply(vectors.T, across[:, None], out=table)
 
         def score(rows: slice) -> Array:
-            scores = work.table(rows.stop - rows.start, count)
+            scores = work.table(rows.stop - rows.start, count, dtype)
             work.multiply(self.S, rows, scores, table, transposed=False)
-            scores *= down[rows, None]
-            scores -= left[rows, None] * centres
+            if self.is_plain:
+                scores -= centres
+            else:
+                scores *= down[rows, None]
+                scores -= left[rows, None] * centres
             return scores
 
         return score

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from .. import passes
-from ..accuracy import GRAM_NULL, Floats
+from ..accuracy import GRAM_NULL, Floats, Spectrum, Tolerance
 from ..backends.base import Moments
 from ..prices import Route
 from ..problem import Centred, Problem
@@ -51,11 +51,17 @@ def by_scatter(problem: Problem, route: Route) -> Iterator[Attempt]:
         yield replace(attempt, spectrum=spectrum, total=data.total, precision=precision)
     elif problem.wide:
         yield from without_nulls(problem, attempt)
-    elif 4 * EIGH_ERROR * needed.values[0] > tolerance.variance * needed.values[-1]:
-        # The eigensolver itself was at fault: the units are mixed, or some directions are null.
+    elif _is_solver_at_fault(needed, tolerance):
         spectrum, dropped = scatter.standardised(GRAM_NULL, rank)
         if len(spectrum.values) == rank or (not cheap and _are_null(problem, data, dropped)):
             yield replace(attempt, spectrum=spectrum, complete=not cheap)
+
+
+def _is_solver_at_fault(needed: Spectrum, tolerance: Tolerance) -> bool:
+    """As with mixed units or null directions, and not the matrix, which no solver could mend."""
+    values, noise = needed.values, EIGH_ERROR * needed.values[0]
+    spoilt = (values > 1e5 * noise) & (needed.errors - noise > 2 * tolerance.variance * values)
+    return bool(4 * noise > tolerance.variance * values[-1] and not spoilt.any())
 
 
 def _scatter(problem: Problem, route: Route) -> tuple[Centred, Scatter | None] | None:

@@ -54,6 +54,8 @@ class Basis:
     def __init__(self, backend: Backend, start: Array, room: int) -> None:
         self.backend, self.size, self.outside = backend, start.shape[1], start
         self.used = self.frontier = self.spent = 0
+        self.is_clear = True
+        """Whether `outside` stays clear of Q when it is made orthonormal."""
         self._allocate(room)
 
     @property
@@ -70,15 +72,25 @@ class Basis:
             and fused(Q, W, H, self.outside, old)
         ):
             self.frontier, self.used, self.spent = old, old + FUSED_BLOCK, self.spent + FUSED_BLOCK
+            self.is_clear = False
             return
         new = self._orthonormal(self.outside[: self.room - old])
         used = old + len(new)
         Q[old:used], W[old:used] = new, apply(new)
-        H[old:used, :used] = times(W[old:used], Q[:used].T)
+        # But for rounding, the images meet only the last two blocks. Taking those off first makes
+        # the one sweep over all of Q a second orthogonalisation, which is enough.
+        recent = slice(self.frontier, used)
+        near = times(W[old:used], Q[recent].T)
+        self.outside = W[old:used] - times(near, Q[recent])
+        H[old:used, :used] = rest = times(self.outside, Q[:used].T)
+        H[old:used, recent] += near
         if old:
             H[: self.frontier, old:used] = 0
             H[self.frontier : old, old:used] = times(W[self.frontier : old], new.T)
-        self.outside = W[old:used] - times(H[old:used, :used], Q[:used])
+        overlap = self._overlap(rest)
+        if overlap > 1e-27:
+            self.outside -= times(rest, Q[:used])
+        self.is_clear = overlap < 1e-2
         self.frontier, self.used, self.spent = old, used, self.spent + len(new)
 
     def best(self, count: int) -> Ritz:
@@ -125,11 +137,18 @@ class Basis:
         Y, times = ritz.coordinates, self.backend.multiply
         return times(Y, self.Q[: self.used]), times(Y, self.W[: self.used])
 
+    def _overlap(self, rest: Array) -> float:
+        """The squared size of `outside`'s part along Q, beside that of its weakest direction."""
+        if self.backend.asynchronous:
+            return math.inf
+        sizes = np.linalg.eigvalsh(self.backend.multiply(self.outside, self.outside.T))
+        return (rest**2).sum() / sizes[0] if sizes[0] > 1e-4 * sizes[-1] else math.inf
+
     def _orthonormal(self, new: Array) -> Array:
         """Orthonormal rows that span `new`, which is about clear of Q, or random ones for it."""
         backend, Q, times = self.backend, self.Q[: self.used], self.backend.multiply
         new = backend.orthonormalise(new)
-        if not self.used:
+        if self.is_clear:
             return new
         if not backend.asynchronous:
             overlap = times(new, Q.T)

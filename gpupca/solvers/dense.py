@@ -31,7 +31,7 @@ def leading(
     if iterates(size, count + extra) and not (backend.asynchronous and size < LEAST_QUEUED_SIZE):
         block = max(16, count // 2) if backend.asynchronous else max(8, count // 6)
         # By this budget the iteration has cost about what LAPACK will.
-        search = Search(count, extra, block, budget=size * 2 // 3)
+        search = Search(count, extra, block, budget=max(size // 3, 4 * count + 8 * block))
         operator = Operator(size, lambda vectors: vectors @ matrix, cost=size**2)
         spectrum, done = krylov(backend, operator, search, tolerance, start)
         if done:

@@ -81,7 +81,7 @@ def krylov(
         used, spent, full = basis.used, basis.spent, basis.is_full
         last = used == size or spent >= search.budget
         # A check costs as much as this many vectors, and a pair needs over two to converge.
-        price = (8 * used**3 + overhead) / (operator.cost + 4 * size * used)
+        price = (8 * used**3 + 1500 * used**2 + overhead) / (operator.cost + 4 * size * used)
         due = spent - checked >= min(max(2.5 * unsettled, price / 4), 8 * price)
         due &= not backend.asynchronous or spent - checked >= QUEUED_STEPS * block
         due |= not is_random and spent == len(start)  # A given start may be the answer already.
@@ -94,14 +94,16 @@ def krylov(
         checked, wanted = spent, min(count + search.extra, size)
         ritz = basis.best(min(used, wanted + block * full))
         settled = tolerance.met_by(ritz.values, HEADROOM * ritz.errors, HEADROOM * ritz.residuals)
-        unsettled = count - int((settled | ritz.stalled)[:count].sum())
+        moving = np.flatnonzero(~(settled | ritz.stalled)[:count])
+        unsettled = len(moving) + max(0, count - len(settled))
         # A small residual shows only that some eigenvalue is near. Where the spectrum is flat, a
         # larger one needs a few steps to stand out from a random start.
         flat = ritz.values[-1] > ritz.values[:count][-1] / 2
         early = is_random and flat and spent < count + LEAST_STEPS * block
         done = not short and (used == size or not (unsettled or early or used < wanted))
-        if operator.fused and unsettled:  # On small data a direct route is never far behind.
-            last |= _to_go(ritz, count, tolerance) * spent > search.budget
+        # The last pairs barely move at first, but on small data a direct route is never far behind.
+        if len(moving) and (operator.fused or spent >= 2.5 * count + 3 * block):
+            last |= _to_go(ritz, moving, tolerance) * spent > search.budget
         if done or last or (not unsettled and short and count == search.count):
             break
         if full and room() >= min(size, used + 2 * len(basis.outside)):
@@ -125,9 +127,9 @@ def _draw(seed: int, block: int, size: int) -> Floats:
     return np.random.default_rng(seed).standard_normal((block, size))
 
 
-def _to_go(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
+def _to_go(ritz: Ritz, moving: Floats, tolerance: Tolerance) -> float:
     """About how many times the work so far is left, given that residuals fall ever faster."""
-    worst = np.clip((ritz.residuals / ritz.values)[:count].max(), 1e-15, 0.5)
+    worst = np.clip((ritz.residuals[moving] / ritz.values[moving]).max(), 1e-15, 0.5)
     return 0.7 * math.log(tolerance.residual_share) / math.log(worst) - 1
 
 

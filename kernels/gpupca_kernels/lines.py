@@ -22,15 +22,15 @@ from .simd import (
     splat_several,
     store,
 )
-from .target import CROSS_SIDE, LANES, inlined, kernel
+from .target import CROSS_SIDE, LANES, VECTOR_BYTES, inlined, kernel
 
 CHUNK = 4 * LANES
 # A block of lines is about this size, so that it and the next fit the second-level cache.
-BLOCK_BYTES, FEWEST_LINES, MOST_LINES = 2**17, 8, 32
+BLOCK_BYTES, FEWEST_LINES, MOST_LINES = 2**17, 16, 32
 # Column-major data is taken in strips that are long enough to read at full speed.
 STRIP = 1024
 # The most terms that a lane adds before handing them to a wider or a fresh sum.
-DEPTH = 256
+DEPTH = 64
 
 
 class Lines(NamedTuple):
@@ -83,6 +83,9 @@ def _fetch(x: Lines, line: int, at: int, pace: int, start: int, stop: int) -> tu
     """Take one step along the lines that will be needed next."""
     prefetch(x.origin, line * x.stride + at)
     prefetch(x.origin, line * x.stride + at + pace // 2)
+    if pace * x.origin.itemsize > 2 * VECTOR_BYTES:
+        prefetch(x.origin, line * x.stride + at + pace // 4)
+        prefetch(x.origin, line * x.stride + at + 3 * pace // 4)
     return (line, at + pace) if at + pace < stop else (line + 1, start)
 
 

@@ -1,4 +1,4 @@
-"""Products of compressed sparse rows, in float64."""
+"""Products of compressed sparse rows."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Float64 rows that are `pitch` apart and padded to whole vectors."""
+    """Float rows that are `pitch` apart and padded to whole vectors."""
 
     origin: Array
     pitch: int
@@ -63,25 +63,26 @@ def _multiply_row(
     x: Rows, row: int, by_row: Table, by_column: Table, j: int, transposed: bool, paired: bool
 ) -> None:
     """For the vector of the tables that starts at column j and, if `paired`, the next."""
-    f8, lanes, last = np.float64, lanes_of(np.float64), np.intp(x.starts[-1]) - 1
+    dtype, last = by_row.origin.dtype, np.intp(x.starts[-1]) - 1
+    lanes = lanes_of(dtype)
     own, table = row * by_row.pitch + j, by_column.origin
-    first = second = load(by_row.origin, own, f8)
+    first = second = load(by_row.origin, own, dtype)
     if paired:
-        second = load(by_row.origin, own + lanes, f8)
+        second = load(by_row.origin, own + lanes, dtype)
     for entry in range(x.starts[row], x.starts[row + 1]):
         coming = np.intp(x.columns[np.uint64(min(np.intp(entry) + ENTRIES_AHEAD, last))])
-        at, value = np.intp(x.columns[entry]) * by_column.pitch + j, splat(x.values[entry], f8)
+        at, value = np.intp(x.columns[entry]) * by_column.pitch + j, splat(x.values[entry], dtype)
         prefetch(table, coming * by_column.pitch + j)
         if paired:
             prefetch(table, coming * by_column.pitch + j + lanes)
         if transposed:
-            store(table, at, fma(value, first, load(table, at, f8)))
+            store(table, at, fma(value, first, load(table, at, dtype)))
             if paired:
-                store(table, at + lanes, fma(value, second, load(table, at + lanes, f8)))
+                store(table, at + lanes, fma(value, second, load(table, at + lanes, dtype)))
         else:
-            first = fma(value, load(table, at, f8), first)
+            first = fma(value, load(table, at, dtype), first)
             if paired:
-                second = fma(value, load(table, at + lanes, f8), second)
+                second = fma(value, load(table, at + lanes, dtype), second)
     store(by_row.origin, own, first)
     if paired:
         store(by_row.origin, own + lanes, second)
@@ -90,8 +91,9 @@ def _multiply_row(
 @kernel
 def multiply(x: Rows, by_row: Table, by_column: Table, transposed: bool) -> None:
     """by_row += x · by_column or, if `transposed`, by_column += xᵀ · by_row."""
-    for j in range(0, by_row.width, 2 * lanes_of(np.float64)):
-        paired = j + lanes_of(np.float64) < by_row.width
+    lanes = lanes_of(by_row.origin.dtype)
+    for j in range(0, by_row.width, 2 * lanes):
+        paired = j + lanes < by_row.width
         for row in range(len(x.starts) - 1):
             _multiply_row(x, row, by_row, by_column, j, transposed, paired)
 

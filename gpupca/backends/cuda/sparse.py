@@ -8,7 +8,7 @@ import cupy
 import cupyx.scipy.sparse
 import numpy as np
 
-from ...accuracy import Floats
+from ...accuracy import Float, Floats
 from ...sources.matrix import Array, Matrix
 from ...sources.sparse import Sparse
 from ..base import Factors, Job, SparseWork
@@ -39,7 +39,7 @@ class CudaSparse(SparseWork):
 
         return replace(matrix, piece=piece, device=self.device)
 
-    def table(self, rows: int, width: int) -> Array:
+    def table(self, rows: int, width: int, dtype: Float = np.float64) -> Array:
         return cupy.zeros((width, rows)).T  # cuSPARSE is given column-major arrays.
 
     def multiply(
