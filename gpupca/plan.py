@@ -11,12 +11,12 @@ from .prices import (
     Facts,
     Route,
     direct_cost,
+    refinement_cost,
     route_bytes,
     scatter_bytes,
     scatter_cost,
     solve_cost,
     step_cost,
-    thin_cost,
     usual_cost,
 )
 from .solvers.krylov import LEAST_STEPS, Search
@@ -134,7 +134,7 @@ def _cheap_scatter(facts: Facts) -> list[Route]:
         return []
     solve = solve_cost(facts)
     first, exact = (scatter_cost(facts, kind) + solve for kind in (facts.cheap, "float64"))
-    refinement = thin_cost(facts, "float64", facts.pairs) + solve
+    refinement = refinement_cost(facts)
     if facts.variance_error < CHEAP_LIMIT:
         # Refinement cannot mend the float32 column sums of single-precision data.
         worthwhile = not facts.single and first + refinement < 0.85 * exact

@@ -73,8 +73,14 @@ def direct_cost(facts: Facts, route: Route) -> float:
             20 * facts.entries * min(facts.samples, facts.features) * facts.costs.product["float64"]
         )
     refines = route.precision != "float64" and facts.variance_error < CHEAP_LIMIT
-    refinement = refines * thin_cost(facts, "float64", facts.pairs)
-    return scatter_cost(facts, route.precision) + solve_cost(facts) + refinement
+    # Tall data's mean is found by the pass that multiplies it.
+    mean = (facts.size < facts.features) * thin_cost(facts, route.precision, 0)
+    first = mean + scatter_cost(facts, route.precision) + solve_cost(facts)
+    return first + refines * refinement_cost(facts)
+
+
+def refinement_cost(facts: Facts) -> float:
+    return thin_cost(facts, "float64", facts.pairs) + solve_cost(facts)
 
 
 def usual_cost(facts: Facts, precision: Precision, block: int) -> float:

@@ -39,7 +39,7 @@ def test_any_data_is_solved_to_rounding(kind, seed):
         scipy.sparse.csr_array,
     ],
 )
-@pytest.mark.parametrize("shape", [(257, 384), (1001, 131)])
+@pytest.mark.parametrize("shape", [(257, 384), (1001, 259)])
 def test_it_is_used_and_gives_the_svds_axes(form, shape, random):
     X = decaying(random, *shape)
     X = np.round((X - X.min()) / np.ptp(X) * 120)

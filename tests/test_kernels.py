@@ -108,14 +108,15 @@ def test_thin_products_of_long_lines(shape, stored, dtype, count, random):
 
 
 @pytest.mark.parametrize("width", [1, 8, 9, 40])
-def test_thin_products_of_sparse_rows(width, random):
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-7), (np.float32, 1e-5)])
+def test_thin_products_of_sparse_rows(width, dtype, error, random):
     work, S, rows = CPU.sparse, counts(random, 300, 70), slice(7, 290)
-    by_row, by_column = work.table(283, width), work.table(70, width)
+    by_row, by_column = work.table(283, width, dtype), work.table(70, width, dtype)
     by_column[:] = V = random.random(by_column.shape)
     work.multiply(as_matrix(S), rows, by_row, by_column, transposed=False)
-    assert_allclose(by_row, S[rows] @ V)
+    assert_allclose(by_row, S[rows] @ V, rtol=error)
     work.multiply(as_matrix(S), rows, by_row, by_column, transposed=True)
-    assert_allclose(by_column, V + S[rows].T @ by_row)
+    assert_allclose(by_column, V + S[rows].T @ by_row, rtol=error)
 
 
 def test_sparse_gram(random):

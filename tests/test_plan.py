@@ -17,11 +17,12 @@ def facts(samples, features, count, single=True, **others):
 @pytest.mark.parametrize(
     ("given", "solver", "precision"),
     [
-        (facts(150, 4, 2), "svd", "float64"),
+        (facts(150, 4, 2), "plain", "float64"),
+        (facts(150, 4, 2, in_parts=True), "svd", "float64"),
         (facts(256, 384, 3), "held", "float64"),
-        (facts(256, 384, 3, solver="covariance_eigh"), "scatter", "float64"),
-        (facts(256, 384, 100), "scatter", "float64"),
-        (facts(1797, 64, 2, solver="randomized"), "scatter", "float64"),
+        (facts(256, 384, 3, solver="covariance_eigh"), "plain", "float64"),
+        (facts(256, 384, 100), "plain", "float64"),
+        (facts(1797, 64, 2, solver="randomized"), "plain", "float64"),
         (facts(1_000_000, 128, 16), "scatter", "int16"),
         (facts(1_000_000, 128, 16, cheap="float32"), "scatter", "float32"),
         (facts(1_000_000, 128, 16, cheap=None), "scatter", "float64"),

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from gpupca import PCA
 from gpupca.accuracy import Tolerance
 from gpupca.backends import CPU
+from gpupca.solvers.basis import Basis
 from gpupca.solvers.krylov import Operator, Search, krylov
 
 from .promise import assert_promise, decaying, flat, with_spectrum
@@ -41,6 +42,16 @@ def test_it_converges_and_knows_its_residuals(name, random):
     assert_allclose(found.vectors @ found.vectors.T, np.eye(20), atol=1e-12)
     misses = found.vectors @ matrix - found.values[:, None] * found.vectors
     assert (np.linalg.norm(misses, axis=1) <= found.residuals + 1e-14).all()
+
+
+@pytest.mark.parametrize("block", [1, 4, 12])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_the_basis_stays_orthonormal(name, block, random):
+    basis = Basis(CPU, random.standard_normal((block, SIZE)), 480)
+    while not basis.is_full:
+        basis.extend(lambda vectors: vectors * SPECTRA[name], None)
+    assert_allclose(basis.Q @ basis.Q.T, np.eye(480), rtol=0, atol=1e-12)
+    assert_allclose(basis.H, basis.Q * SPECTRA[name] @ basis.Q.T, rtol=0, atol=1e-11)
 
 
 def test_a_spent_budget_is_reported(random):

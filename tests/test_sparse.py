@@ -146,6 +146,21 @@ def test_noise_beside_a_column_in_large_units(shape, backend, random, monkeypatc
     assert pca.noise_variance_ == pytest.approx(others / (min(shape) - 1), rel=1e-8)
 
 
+@pytest.mark.parametrize("kind", ["counts", "offset", "long rows"])
+def test_float32_scores(kind, backend, random):
+    X = counts(random, 60 if kind == "long rows" else 4000, 60_000 if kind == "long rows" else 300)
+    X = X.toarray().astype("f4")
+    if kind == "offset":
+        X[:, :3] += 900
+    elif kind == "long rows":
+        X[::2] = 0.1
+    pca = PCA(5, backend=backend).fit(X)
+    expected = (X - X.mean(0, dtype="f8")) @ pca.components_.T.astype("f8")
+    scores = pca.transform(scipy.sparse.csr_array(X))
+    assert scores.dtype == np.float32
+    assert np.abs(scores - expected).max() < 1e-5 * np.abs(expected).max()
+
+
 def test_the_other_methods(backend, random):
     X = counts(random, *TALL)
     pca, dense = PCA(4, whiten=True, backend=backend).fit(X), X.toarray()

@@ -46,7 +46,9 @@ def by_plain_square(problem: Problem, route: Route) -> Iterator[Attempt]:
     product -= backend.upload(sums[:, None] * means)
     product *= backend.upload(gain[:, None] * gain) if problem.settings.scale else gain[0] ** 2
     values, vectors = map(backend.download, backend.eigh(product, depth))
-    errors = _errors(values, vectors, squares * gain**2, view.shape[0])
+    # Columns of repeated values can all round the same way, which the mean then lines up.
+    drifts = (vectors @ (means * gain)) ** 2 * problem.view_weight
+    errors = _errors(values, vectors**2 @ (squares * gain**2) + drifts, view.shape[0])
     spectrum = Spectrum(values, vectors * (squares > 0), errors, errors)
     yield Attempt(data, spectrum, data.total, "covariance", "float64")
 
@@ -80,7 +82,7 @@ def _over_samples(problem: Problem, data: Centred, A: Array, depth: int) -> Iter
     if problem.settings.center:
         vectors -= (vectors @ unit)[:, None] * unit
     values = backend.download(values)
-    errors = _errors(values, backend.download(vectors), squares, A.shape[1])
+    errors = _errors(values, backend.download(vectors) ** 2 @ squares, A.shape[1])
     if (errors < problem.tolerance.variance * values).all():
         axes = straightened(backend, vectors * backend.upload(size / np.sqrt(values))[:, None] @ A)
         spectrum = Spectrum(
@@ -89,7 +91,7 @@ def _over_samples(problem: Problem, data: Centred, A: Array, depth: int) -> Iter
         yield Attempt(data, spectrum, data.total, "gram", "float64")
 
 
-def _errors(values: Floats, vectors: Floats, squares: Floats, terms: int) -> Floats:
+def _errors(values: Floats, squares: Floats, terms: int) -> Floats:
     """A sum of m equal terms errs by m/8 of an eps, and BLAS adds up a few hundred at a time."""
     rounding = EPS * (16 + min(terms, BLOCK_ROWS // 4))
-    return rounding * (vectors**2 @ squares) + EIGH_ERROR * values[0]
+    return rounding * squares + EIGH_ERROR * values[0]
