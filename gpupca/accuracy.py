@@ -20,6 +20,11 @@ STREAM_DEPTH = 1e-7
 SMALL = 2**20
 
 
+def exposed_squares(axes: Floats, norms: Floats) -> float:
+    """The columns' squares, each counted as far as it lies outside the orthonormal axes."""
+    return float((1 - (axes**2).sum(0)).clip(0) @ norms**2)
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """Leading eigenvalues of a scatter matrix, descending, with an eigenvector in each row."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .accuracy import Floats
+from .solvers.krylov import random_start
 
 # Entries within this share of an axis's largest are tied for deciding its sign.
 SIGN_TIE = 1e-4
@@ -12,9 +13,11 @@ def complete_axes(axes: Floats, count: int) -> Floats:
     """Add orthonormal rows up to `count`; the same ones whenever the given rows' span is."""
     if len(axes) == count:
         return axes
-    extra = np.random.default_rng(0).standard_normal((count - len(axes), axes.shape[1]))
+    extra = random_start(0, count - len(axes), axes.shape[1])
     for _ in range(2):
-        extra = np.linalg.qr((extra - (extra @ axes.T) @ axes).T)[0].T
+        extra -= (extra @ axes.T) @ axes
+        # Wide data always lacks one axis, and QR would be a quarter of a small fit.
+        extra = extra / np.linalg.norm(extra) if len(extra) == 1 else np.linalg.qr(extra.T)[0].T
     return np.concatenate([axes, extra])
 
 

@@ -11,13 +11,12 @@ from . import memory, passes
 from .accuracy import Float, Floats
 from .backends.base import Backend
 from .output import Output
+from .passes.projection import HARMLESS_OFFSET
 from .sources.matrix import Array, Matrix, exact_origin, wrap
 from .sources.view import View
 
 # Past this cancellation, whitening would show float32's rounding.
 FLOAT32_CANCELLATION = 50
-# A mean up to this many deviations long may be taken off the scores instead of the rows.
-HARMLESS_OFFSET: dict[Float, float] = {np.float32: 30, np.float64: 1000}
 
 
 @dataclass(frozen=True)
@@ -102,13 +101,13 @@ class Model:
         axes = vectors = self.exact_axes() if dtype is np.float64 else self.axes
         if self.whiten:
             vectors = axes * inverse(self.deviations).astype(dtype)[:, None]
-        view, vectors, mild = self._view(X), backend.upload(vectors), self._is_mild(dtype)
+        view, vectors, offset = self._view(X), backend.upload(vectors), self._offset()
         if self.whiten != "zca":
-            return _product(backend, view, vectors, dtype, X, mild=mild)
+            return _product(backend, view, vectors, dtype, X, offset=offset)
         back = backend.upload(axes).T
         if self._repays_one_matrix(X.shape[0]):
-            return _product(backend, view, _chain(backend, back, vectors), dtype, X, mild=mild)
-        scores = wrap(_product(backend, view, vectors, dtype, X, mild=mild), X.device)
+            return _product(backend, view, _chain(backend, back, vectors), dtype, X, offset=offset)
+        scores = wrap(_product(backend, view, vectors, dtype, X, offset=offset), X.device)
         return _product(backend, _stretched(scores), back, X.result_dtype, scores)
 
     def inverse_transform(self, backend: Backend, Y: Matrix) -> Array:
@@ -151,7 +150,7 @@ class Model:
         deviations = backend.upload(np.sqrt(variances))
 
         def density(scores: Array, miss: Array) -> Array:
-            off = (miss**2).sum(1)
+            off = xp.einsum("ij,ij->i", miss, miss)
             inside = -(((scores / deviations) ** 2).sum(1) + float(log_volume)) / 2
             if self.noise:
                 return inside - off / (2 * self.noise)
@@ -186,13 +185,13 @@ class Model:
         count, features = self.axes.shape
         return not count or rows * (2 * count - features) > 2 * count * features
 
-    def _is_mild(self, dtype: Float) -> bool:
-        """Whether multiplying before centring would leave even the weakest scores clear."""
+    def _offset(self) -> float:
+        """The mean's length, in deviations of the weakest score."""
         mean = self.mean if self.scale is None else self.mean / self.scale
         weakest = self.variances[-1] if len(self.variances) else 0
         # On a long vector BLAS would wake its threads, which then spin through the pass.
         size = mean @ mean if len(mean) < 4096 else np.square(mean).sum()
-        return float(size) < HARMLESS_OFFSET[dtype] ** 2 * float(weakest)
+        return math.sqrt(float(size) / float(weakest)) if weakest > 0 else math.inf
 
     def _spectral(self, along: Floats, elsewhere: float) -> Floats:
         axes = self.exact_axes()
@@ -256,9 +255,9 @@ def _product(
     dtype: Float,
     given: Matrix,
     bias: Array | None = None,
-    mild: bool = False,
+    offset: float = math.inf,
 ) -> Array:
     """AVᵀ + bias, checked, and kept where the view's data was `given`."""
     out = Output(backend, given, len(vectors), dtype)
-    passes.project(backend, view, vectors, dtype, out.put, out.direct, bias=bias, mild=mild)
+    passes.project(backend, view, vectors, dtype, out.put, out.direct, bias=bias, offset=offset)
     return out.result()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import passes, routes
-from .accuracy import Float, Floats
+from .accuracy import EPS, Float, Floats, exposed_squares
 from .axes import complete_axes, orient
 from .model import Model
 from .problem import Problem
@@ -95,7 +95,9 @@ def _left_over(problem: Problem, attempt: Attempt, count: int) -> float:
     if attempt.scatter is not None:
         return attempt.scatter.outside(kept.vectors, tolerance.null)
     measured = problem.read(passes.unexplained, data.view, problem.backend.upload(kept.vectors))
-    return measured if measured > tolerance.null * attempt.total else 0.0
+    null = tolerance.null * exposed_squares(kept.vectors, data.norms)
+    rounding = (max(data.view.shape) * EPS) ** 2 * attempt.total
+    return measured if measured > max(null, rounding) else 0.0
 
 
 def require_in_range(largest: float, dtype: Float) -> None:

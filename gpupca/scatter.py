@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from .accuracy import Floats, Spectrum, Tolerance
+from .accuracy import Floats, Spectrum, Tolerance, exposed_squares
 from .backends.base import Backend
 from .rounding import Rounding
 from .solvers import dense
-from .solvers.factor import from_factor
+from .solvers.factor import from_live_rows
 from .sources.matrix import Array, spans
 
 
@@ -66,11 +66,11 @@ class Scatter:
         norms = backend.xp.sqrt(self.matrix.diagonal())
         values, vectors = backend.eigh(self.matrix / norms / norms[:, None], size)
         live = int((values > null).sum())
-        factor = backend.xp.sqrt(values[:live, None]) * vectors[:live] * norms
+        factor = backend.xp.sqrt(values * (values > 0))[:, None] * vectors * norms
         dropped = np.zeros((size - live, self.width))
         dropped[:, self.columns] = backend.download(vectors[live:] / norms)
         norms = backend.download(norms)
-        found = from_factor(backend, factor, norms, 0.0, rank)
+        found = from_live_rows(backend, factor, live, norms).head(rank)
         errors = dense.EIGH_ERROR * float(values[0]) * (found.vectors**2 @ norms**2)
         return self._with_rounding(found.worsened(errors, errors)), dropped
 
@@ -80,9 +80,8 @@ class Scatter:
         # Projecting from both sides squares the rounding that the large columns leave.
         rest = matrix - V.T @ (V @ matrix)
         rest -= (rest @ V.T) @ V
-        exposed = (1 - (axes[:, self.columns] ** 2).sum(0)).clip(0)
-        trace = float(rest.trace())
-        return trace if trace > null * (exposed @ self.rounding.norms**2) else 0.0
+        trace, exposed = rest.trace(), exposed_squares(axes[:, self.columns], self.rounding.norms)
+        return float(trace) if trace > null * exposed else 0.0
 
     def corrected(self, vectors: Floats, images: Array) -> Self:
         """Made exact along the orthonormal rows of V, given their exact `images` V AᵀA.

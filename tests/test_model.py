@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpupca import PCA
 
-from .promise import FAST, decaying
+from .promise import FAST, assert_promise, centred, decaying, true_variances, with_spectrum
 
 B = np.array([[2.0, 0], [-2, 0], [0, 1], [0, -1]])
 
@@ -103,6 +103,25 @@ def test_wide_data_with_most_samples_on_the_mean(backend, solver, random):
     pca = PCA(5, backend=backend, svd_solver=solver).fit(X)
     assert_allclose(pca.explained_variance_, [(X**2).sum() / 59, 0, 0, 0, 0], rtol=1e-8)
     assert pca.noise_variance_ == 0
+
+
+@pytest.mark.parametrize("rows", [200, 400_000])
+def test_noise_in_small_units_is_not_taken_for_rounding(rows, backend, solver, random):
+    X = (random.standard_normal((rows, 3)) * [3e6, 1, 1]).astype("f4")
+    pca = PCA(1, backend=backend, svd_solver=solver).fit(X)
+    assert pca.noise_variance_ == pytest.approx(true_variances(centred(X))[1:].mean(), 1e-4)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("seed", [45, 173, 264, 351, 476])
+def test_a_null_direction_keeps_its_part_in_a_weak_axis(seed, method, backend):
+    random = np.random.default_rng(seed)
+    columns, rows = random.integers(3, 12), random.integers(20, 200)
+    X = with_spectrum(random, rows, columns, np.logspace(0, -random.uniform(5, 8), columns))
+    X = (X * 10 ** random.uniform(0, random.uniform(0, 3), columns)).astype("f4")
+    pca = getattr(PCA(backend=backend), method)(X)
+    assert pca.explained_variance_[-1] == 0
+    assert_promise(pca, X)
 
 
 def test_a_singular_scaled_model_measures_its_subspace_in_the_datas_units(random):

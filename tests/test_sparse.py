@@ -161,6 +161,13 @@ def test_float32_scores(kind, backend, random):
     assert np.abs(scores - expected).max() < 1e-5 * np.abs(expected).max()
 
 
+@pytest.mark.parametrize(("columns", "level"), [(1000, 14), (250, 14), (500, 1), (60, 14)])
+def test_float32_scores_of_equal_terms_beside_a_mean(columns, level, backend):
+    X = (level + np.arange(1200)[:, None] % 2 * np.ones(columns)).astype("f4")
+    scores = PCA(1, backend=backend).fit(X).transform(scipy.sparse.csr_array(X))
+    assert_allclose(scores[:, 0], (np.arange(1200) % 2 - 0.5) * columns**0.5, rtol=1e-4)
+
+
 def test_the_other_methods(backend, random):
     X = counts(random, *TALL)
     pca, dense = PCA(4, whiten=True, backend=backend).fit(X), X.toarray()

@@ -1,5 +1,6 @@
 """The pass that gives a view A's scores on some vectors."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,8 @@ from .layout import block_rows, is_in_place, raw_reader, split
 # cuBLAS may add term by term, and m equal float32 terms then err by m/8 of an eps. So scores take
 # in only so many columns at once.
 MOST_COLUMNS = 2**12
+# A mean up to this many deviations long may be taken off the scores instead of the rows.
+HARMLESS_OFFSET: dict[Float, float] = {np.float32: 30, np.float64: 1000}
 
 
 def project(
@@ -25,12 +28,12 @@ def project(
     out: Array | None = None,
     *,
     bias: Array | None = None,
-    mild: bool = False,
+    offset: float = math.inf,
 ) -> None:
     """Hand `receive` each run of rows of AVᵀ + bias, for vectors in the rows of V.
 
-    The runs are written straight into `out`, if there is one. A `mild` view has a mean small enough
-    to be taken off the product instead.
+    The runs are written straight into `out`, if there is one. `offset` is the mean's length in
+    deviations of the weakest score; a small mean is taken off the product instead of the rows.
     """
     (rows, columns), count = view.shape, len(vectors)
     if view.is_sparse and count:
@@ -41,26 +44,23 @@ def project(
                 out[part] = found
             receive(part, found if out is None else out[part])
 
-        # The mean comes off the products, which float32 bears only if that is mild.
-        sparse.project(
-            backend, view, vectors, finish, dtype if mild and not view.is_extreme else np.float64
-        )
+        sparse.project(backend, view, vectors, finish, dtype, offset)
         return
     vectors, width = vectors.astype(dtype, copy=False), _strip_width(backend, view)
     raw, product = False, None
     scaled = (view.gain != 1).any()
-    if mild and not (scaled and view.is_extreme):
+    if offset < HARMLESS_OFFSET[dtype] and not (scaled and view.is_extreme):
         raw = is_in_place(backend, view, dtype)
         stretched = vectors * backend.upload(view.gain.astype(dtype)) if scaled else vectors
-        offset = _centre_scores(backend, view, stretched, dtype)
+        centring = _centre_scores(backend, view, stretched, dtype)
         if raw and view.matrix.size <= SMALL and width == columns:  # Quicker than a pass.
             found = backend.multiply(view.matrix.piece(EVERY, EVERY), stretched.T, out)
-            found += offset
+            found += centring
             receive(slice(0, rows), found)
             return
         product = backend.fused_raw_projection(view, stretched, dtype)
         if raw or product:
-            vectors, bias = stretched, offset
+            vectors, bias = stretched, centring
     product = product or backend.fused_projection(view, vectors, dtype)
     workers = backend.workers(view.matrix)
     held = max(1 if product or raw else width, count if out is None else min(count, ROW_UNIT))

@@ -21,8 +21,8 @@ from .layout import matrices_allowed
 
 # A difference below this share of its terms has too few digits left.
 CANCELLED = 1e-5
-# A row is added up term by term, so a longer one than this needs float64.
-MOST_TERMS = 1024
+# A row is added up term by term. Float32 bears this many terms, times the sum's size in deviations.
+MOST_TERMS = 2048
 
 
 def adopted(backend: Backend, view: View) -> Sparse:
@@ -97,10 +97,12 @@ def project(
     vectors: Array,
     receive: Callable[[slice, Array], None],
     dtype: Float = np.float64,
+    offset: float = math.inf,
 ) -> None:
     """Hand `receive` each run of rows of AVᵀ, from products in `dtype` or better."""
     A = _Implicit(backend, view)
-    score = A.scorer(vectors, dtype if np.diff(A.S.starts).max() <= MOST_TERMS else np.float64)
+    short = not view.is_extreme and np.diff(A.S.starts).max() < MOST_TERMS / (1 + offset)
+    score = A.scorer(vectors, dtype if short else np.float64)
 
     def job(group: slice) -> Job:
         for rows in A.runs(group, len(vectors)):

@@ -66,7 +66,7 @@ def krylov(
     """
     size, block, is_random = operator.size, min(search.block, operator.size), start is None
     if start is None:
-        start = _random_start(search.seed, block, size)
+        start = random_start(search.seed, block, size)
     count = search.count if search.enough is None else min(len(start), search.count)
 
     def room() -> int:
@@ -116,7 +116,8 @@ def krylov(
     return spectrum, done
 
 
-def _random_start(seed: int, block: int, size: int) -> Floats:
+def random_start(seed: int, block: int, size: int) -> Floats:
+    """Gaussian rows, the same for the same seed."""
     draw = _draw if block * size <= 2**14 else _draw.__wrapped__
     return draw(seed, block, size).copy()
 

@@ -43,7 +43,7 @@ class Parts(Matrix):
         size = np.clip(8 * columns * row_bytes, RUN_BYTES, 8 * RUN_BYTES)
         length = max(1, int(min(size, memory.host_bytes() / 16) / row_bytes))
         runs = gathered(self.blocks(length), length)
-        return _read_ahead(runs) if self.fetch_cost else runs
+        return _read_ahead(runs) if self.fetch_cost and rows > length else runs
 
     def fold(
         self,
