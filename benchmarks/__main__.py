@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+import warnings
 from functools import partial
 
 from threadpoolctl import threadpool_limits
@@ -36,7 +37,9 @@ def main(words):
     except (ImportError, MemoryError, OSError, ValueError) as error:
         return f"python -m benchmarks: {error}"
     peers.warm_up()  # Their libraries must be loaded before they can be limited.
-    with threadpool_limits(asked.threads):
+    with threadpool_limits(asked.threads), warnings.catch_warnings():
+        # A peer that divides by zero shows it in its error.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module="sklearn")
         run = _run(asked, matrices, words)
     wrong = [case.name for case in run.cases if not case.ours.accurate]
     return f"gpupca missed its accuracy promise on {', '.join(wrong)}." if wrong else None

@@ -22,10 +22,11 @@ OTHERS = [
 DTYPES = ["float32", "float64", "float16", "uint8"]
 
 
-def _number(kind, above):
+def _number(kind, zero=False):
     def number(text):
-        if not above < (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be above {above}, not {text}")
+        if not 0 <= (value := kind(text)) < math.inf or not (value or zero):
+            least = "0 or more" if zero else "above 0"
+            raise argparse.ArgumentTypeError(f"must be finite and {least}, not {text}")
         return value
 
     return number
@@ -35,7 +36,7 @@ def parse(arguments):
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description="Time gpupca's backends beside every installed peer."
     )
-    add, whole = parser.add_argument, _number(int, 0)
+    add, whole = parser.add_argument, _number(int)
     add("parts", nargs="*", help=f"fits (for {', '.join(FITS)}), {', '.join(OTHERS)}; default: all")
     add("--quick", action="store_true", help="only the fits, on a tenth of the rows, twice each")
     add("--shape", nargs=2, type=whole, metavar=("ROWS", "COLUMNS"), help="time this shape instead")
@@ -43,10 +44,10 @@ def parse(arguments):
     add("--file", type=Path, help="time this file instead: any that gpupca.read takes")
     add("-k", type=whole, help="components for --shape and --file (default: 10, or all if fewer)")
     add("--repeats", type=whole, help="timed runs (default: 5)")
-    add("--share", type=_number(float, 0), help="share of the built-in data's rows (default: 1)")
+    add("--share", type=_number(float), help="share of the built-in data's rows (default: 1)")
     add("--order", choices="CF", default="C", help="the fits' memory order (default: C)")
-    add("--decay", type=float, default=1, help="the fits' spectrum, λᵢ ∝ i^-DECAY (default: 1)")
-    add("--seed", type=_number(int, -1), default=0, help="draws the sweep's shapes (default: 0)")
+    add("--decay", type=_number(float, True), default=1, help="λᵢ ∝ i^-DECAY (default: 1)")
+    add("--seed", type=_number(int, True), default=0, help="draws the sweep's shapes (default: 0)")
     add("--threads", type=whole, help="for every contender (default: all)")
     add("--out", type=Path, help="a new .json file; the .md and .png go beside it")
     add("--compare", nargs=2, type=Path, metavar=("OLD", "NEW"), help="compare two .json results")

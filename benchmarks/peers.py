@@ -74,9 +74,8 @@ def warm_up():
 
 
 def _sklearn(solver, X, k):
-    return (
-        sklearn.decomposition.PCA(k, svd_solver=solver, random_state=0).fit(X).explained_variance_
-    )
+    pca = sklearn.decomposition.PCA(k, svd_solver=solver, random_state=0)
+    return pca.fit(X).explained_variance_
 
 
 def _faiss(X, k):

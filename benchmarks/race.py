@@ -7,8 +7,6 @@ from .records import Entry, short
 
 # A peer this many times slower than the best accurate one is timed once, and tuned no further.
 HOPELESS = 2.5
-# Below this, one call is too noisy to rule a peer out.
-BRIEF_SECONDS = 0.01
 # Beyond this, one call is enough for a contender that is also far behind us.
 LONG_SECONDS = 4
 
@@ -25,7 +23,7 @@ def race(case, ours, peers, repeats, judge=None, others=(), watch=measure.peak_m
     def attempt(name, role, call):
         with watch() as peak:
             seconds, result = measure.timed(call)
-        if seconds < BRIEF_SECONDS:
+        if seconds < LONG_SECONDS:  # A first call, and watching its memory, can both cost time.
             seconds = measure.sample(call)
         error, accurate = judge(result) if judge else (None, True)
         return Entry(name, role, [seconds], error, accurate, peak[0])

@@ -62,9 +62,9 @@ def _leading(scatter, count):
 
 
 def _centred(X):
-    """Blocks along the longer side."""
+    """Blocks along the longer side. Taking off the first row keeps a large mean's rounding out."""
     if len(X) < X.shape[1]:
-        wide = (block.astype(np.float64) for block in blocks(X.T))
+        wide = (block.astype(np.float64) - block[:, :1] for block in blocks(X.T))
         return (block - block.mean(1)[:, None] for block in wide)
-    mean = sum(block.astype(np.float64).sum(0) for block in blocks(X)) / len(X)
-    return (block.astype(np.float64) - mean for block in blocks(X))
+    mean = sum((block.astype(np.float64) - X[0]).sum(0) for block in blocks(X)) / len(X)
+    return (block.astype(np.float64) - X[0] - mean for block in blocks(X))

@@ -89,6 +89,20 @@ def test_a_file_with_null_directions(run, tmp_path, shape, kind):
     assert run("--file", path).cases[0].ours.error < 1e-10
 
 
+@pytest.mark.parametrize("shape", [(50, 12), (12, 50)])
+def test_the_reference_is_blind_to_an_offset(shape):
+    X = np.random.default_rng(0).integers(99, size=shape) / 8
+    np.testing.assert_allclose(truth.true_variances(X + 1e12, 5), truth.true_variances(X, 5))
+    assert not truth.true_variances(np.full(shape, 0.1), 5).any()
+
+
+@pytest.mark.parametrize("flag", ["--decay=nan", "--decay=-100", "--share=0", "--seed=-1"])
+def test_a_number_out_of_range(flag, capsys):
+    with pytest.raises(SystemExit):
+        command.main([flag])
+    assert "must be finite and" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -39,7 +39,8 @@ def megabytes(size):
 
 
 def error_of(entry):
-    text = _unless_none(lambda error: f"{error:.0e}".replace("e-0", "e-"), entry.error)
+    text = _unless_none(lambda error: f"{error:.0e}", entry.error)
+    text = text.removesuffix("e+00").replace("e-0", "e-").replace("e+0", "e")
     return text + ("" if entry.accurate else " (inaccurate)")
 
 
