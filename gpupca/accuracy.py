@@ -14,6 +14,8 @@ Precision = Literal["int16", "float16", "float32", "float64"]
 EPS = float(np.finfo(np.float64).eps)
 # The least correlation eigenvalue that a float64 Gram matrix can tell from zero.
 GRAM_NULL = 1e-12
+# LAPACK can give a null direction a singular value of up to half this share of the largest.
+SVD_NOISE = 128 * EPS
 # From one reading of float64 data, the promise holds down to this share of the largest variance.
 STREAM_DEPTH = 1e-7
 # Inputs with at most this many entries are solved to rounding in float64.
@@ -74,7 +76,8 @@ class Tolerance:
             variance = min(variance, 1e-10)
         if single:
             return cls(variance, 1e-6, GRAM_NULL)
-        return cls(variance, 1e-13, (max(shape) * EPS) ** 2)
+        # The largest correlation eigenvalue is at most the number of columns.
+        return cls(variance, 1e-13, max((max(shape) * EPS) ** 2, SVD_NOISE**2 * shape[1]))
 
     @property
     def residual_share(self) -> float:

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpupca import PCA
 
-from .promise import FAST, assert_promise, with_spectrum
+from .promise import FAST, assert_promise, low_rank, with_spectrum
 
 B = np.array([[2.0, 0], [-2, 0], [0, 1], [0, -1]])
 # Enough columns for the 16-bit kernel and, where there is none, for BLAS's float32.
@@ -238,3 +238,13 @@ def test_components_survive_safetensors(fit, large, random, order):
     X = np.asarray(random.standard_normal(tall_shape(30, 5, large)), "f4", order)
     axes = fit(X, 3).components_
     assert_array_equal(safetensors.numpy.load(safetensors.numpy.save({"a": axes}))["a"], axes)
+
+
+@pytest.mark.parametrize("shape", [(317, 351), (268, 268), (351, 317), (7, 1025)])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_svds_rounding_is_not_taken_for_variance(backend, shape, seed):
+    X = low_rank(np.random.default_rng(seed), *shape)
+    rank = np.linalg.matrix_rank(X - X.mean(0))
+    pca = PCA(rank + 1, svd_solver="full", whiten=True, backend=backend).fit(X)
+    assert pca.explained_variance_[-1] == pca.noise_variance_ == 0
+    assert_array_equal(pca.transform(X)[:, -1], 0)
