@@ -34,6 +34,7 @@ def _processor():
 
 
 def _versions():
+    yield "Python", platform.python_version()
     for name in LIBRARIES:
         try:
             yield name, version(name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from .accuracy import Floats
 from .backends.base import Backend, Moments
 from .progress import Bar
 from .sources.view import View, gains_for
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass
@@ -24,14 +20,14 @@ class Reading:
     bar: Bar
     passes: int = field(default=0, init=False)
 
-    def read(
+    def read[T, *Arguments](
         self, a_pass: Callable[[Backend, View, *Arguments], T], view: View, *arguments: *Arguments
     ) -> T:
         self.passes += 1
         self.bar.start(f"pass {self.passes}", view.matrix.shape[0])
         return passes.fold(self.backend, a_pass, view, arguments, self.bar.advance)
 
-    def read_rough(
+    def read_rough[T](
         self, a_pass: Callable[[View], T], moments_of: Callable[[T], Moments], cheap: bool
     ) -> T:
         """A pass that measures the rough view. `cheap` arithmetic may leave that infinite."""

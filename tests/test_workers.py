@@ -44,7 +44,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 def test_data_loader_workers(start, tmp_path):
     (tmp_path / "loading.py").write_text(LOADER)
     assert run_python(str(tmp_path / "loading.py"), start) == "4\n"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ..hardware import Costs
 from ..sources.matrix import Array, Matrix
 from ..sources.sparse import Sparse
 from ..sources.view import View
-
-T = TypeVar("T")
 
 Job = Iterator[None]
 """Work that pauses now and then, so that it can be interrupted."""
@@ -202,7 +200,7 @@ class Backend(ABC):
     def svd(self, matrix: Array, graded: bool) -> tuple[Array, Array]:
         """Singular values and right vectors; `graded` columns fall by many orders of magnitude."""
 
-    def perform(self, work: Callable[[], T]) -> T:
+    def perform[T](self, work: Callable[[], T]) -> T:
         """Call `work` with this backend active."""
         with self.active():
             return work()

@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,8 +17,6 @@ from threadpoolctl import ThreadpoolController
 from ..hardware import usable_cores
 from ..sources.matrix import Array, spans
 from .base import Job
-
-T = TypeVar("T")
 
 
 def _start_afresh() -> None:
@@ -70,7 +67,7 @@ def _one_thread() -> Iterator[None]:
             library.set_num_threads(count)
 
 
-def alone(call: Callable[[], T]) -> T:
+def alone[T](call: Callable[[], T]) -> T:
     """Call SciPy's LAPACK without its threads, which would wait on the spinning ones of NumPy's."""
     with _turn, _one_thread():
         return call()

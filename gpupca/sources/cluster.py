@@ -15,7 +15,7 @@ from .foreign import is_a
 from .form import Form
 from .inputs import as_matrix, is_sparse, naming, require_real
 from .matrix import Array, Matrix, spans
-from .parts import DISTANT, RUN_BYTES, Parts, T, Work, joined
+from .parts import DISTANT, RUN_BYTES, Parts, Work, joined
 
 # How many results a task joins.
 BRANCHES = 4
@@ -29,7 +29,7 @@ class Cluster(Parts):
 
     is_remote = True
 
-    def fold(
+    def fold[T](
         self,
         work: Work[T],
         join: Callable[[T, T], T],
@@ -138,7 +138,7 @@ def _open(dtype: np.dtype, sparse: bool, origin: Array | None, chunks: Any, star
     return run if origin is None else run.less(origin)
 
 
-def _work_on(work: Work[T], opener: Any, chunks: Any, start: int, own: Array | None) -> T:
+def _work_on[T](work: Work[T], opener: Any, chunks: Any, start: int, own: Array | None) -> T:
     return work(opener(chunks, start), start, own)
 
 

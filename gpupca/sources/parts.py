@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -12,9 +12,7 @@ from .. import memory
 from .matrix import Array, Matrix, numbered, result_dtype_of
 from .stack import gathered
 
-T = TypeVar("T")
-
-Work = Callable[[Matrix, int, Array | None], T]
+type Work[T] = Callable[[Matrix, int, Array | None], T]
 """Takes some consecutive rows, the number of the first, and their share of a value for each row."""
 
 # A run has about this many bytes, or for wide data up to eight times as many.
@@ -45,7 +43,7 @@ class Parts(Matrix):
         runs = gathered(self.blocks(length), length)
         return _read_ahead(runs) if self.fetch_cost and rows > length else runs
 
-    def fold(
+    def fold[T](
         self,
         work: Work[T],
         join: Callable[[T, T], T],

@@ -5,9 +5,7 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Callable
-from typing import IO, TypeVar
-
-T = TypeVar("T")
+from typing import IO
 
 HELD_BYTES = 2**27
 _ALIGNMENT = 64
@@ -20,7 +18,7 @@ class Spill:
         self.held = 0
         self.file: IO[bytes] | None = None
 
-    def keep(self, value: T) -> Callable[[], T]:
+    def keep[T](self, value: T) -> Callable[[], T]:
         """What gives the value back. Arrays in the file are mapped only while they are in use."""
         buffers: list[pickle.PickleBuffer] = []
         parts = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]

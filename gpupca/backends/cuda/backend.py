@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TypeVar
 
 import cupy
 import cupyx
@@ -17,8 +16,6 @@ from ..base import Backend, Job, Reader, SparseWork, Tile
 from . import blas, gram
 from .centre import Centring
 from .staging import Staging
-
-T = TypeVar("T")
 
 LARGEST_BLOCK, SMALLEST_BLOCK = 2**28, 2**16
 
@@ -56,7 +53,7 @@ class CudaBackend(Backend):
             finally:
                 self.staging.close()
 
-    def perform(self, work: Callable[[], T]) -> T:
+    def perform[T](self, work: Callable[[], T]) -> T:
         """Another process can take memory at any time, so try again with smaller blocks."""
         while True:
             with self.active():
