@@ -80,12 +80,12 @@ def block_lines(length: int, itemsize: int) -> int:
 
 @inlined
 def _fetch(x: Lines, line: int, at: int, pace: int, start: int, stop: int) -> tuple[int, int]:
-    """Take one step along the lines that will be needed next."""
+    """Take one step along the lines that will be needed next, for each chunk's worth of work."""
     prefetch(x.origin, line * x.stride + at)
-    prefetch(x.origin, line * x.stride + at + pace // 2)
-    if pace * x.origin.itemsize > 2 * VECTOR_BYTES:
-        prefetch(x.origin, line * x.stride + at + pace // 4)
-        prefetch(x.origin, line * x.stride + at + 3 * pace // 4)
+    offset = VECTOR_BYTES // x.origin.itemsize
+    while offset < pace:  # A range would cost more than the prefetches do.
+        prefetch(x.origin, line * x.stride + at + offset)
+        offset += VECTOR_BYTES // x.origin.itemsize
     return (line, at + pace) if at + pace < stop else (line + 1, start)
 
 
@@ -105,8 +105,8 @@ def _dots(
                 tile = empty_cross(dtype)
                 for chunk in range(part, min(part + DEPTH * lanes_of(dtype), stop), CHUNK):
                     corner = top * x.stride + min(chunk, x.length - CHUNK)
+                    ahead, at = _fetch(x, ahead, at, pace, start, stop)
                     for t in range(0, CHUNK, lanes_of(dtype)):
-                        ahead, at = _fetch(x, ahead, at, pace, start, stop)
                         data = load_several(x.origin, corner + t, x.stride, dtype)
                         along = load_several(f.along, j * pitch + chunk - start + t, pitch, dtype)
                         tile = add_cross(tile, data, along)
@@ -129,7 +129,8 @@ def _combine(
             for j in range(0, f.width, CROSS_SIDE):
                 tile = empty_cross(dtype)
                 for i in range(lines):
-                    ahead, at = _fetch(x, ahead, at, pace, start, stop)
+                    if i % (CHUNK // lanes) == 0:
+                        ahead, at = _fetch(x, ahead, at, pace, start, stop)
                     data = load_several(x.origin, corner + i * x.stride, lanes, dtype)
                     tile = add_cross(tile, splat_several(f.across, i * f.across.shape[1] + j), data)
                 for entry in range(CROSS_SIDE**2):
@@ -142,7 +143,7 @@ def _combine(
 def add_scores(x: Lines, block: int, given: Factors, out: Array) -> None:
     """Add xVᵀ to `out`, for lines that are rows. `given.along` is V, packed."""
     stop = -(-x.length // CHUNK) * CHUNK
-    pace = -(-(CROSS_SIDE**2) * lanes_of(given.along.dtype) // given.width)
+    pace = -(-(CROSS_SIDE**2) * CHUNK // given.width)
     for first in range(0, x.number, block):
         lines = min(block, x.number - first)
         _dots(x, first, lines, np.intp(0), stop, given, first + block, pace)
@@ -157,7 +158,7 @@ def add_by_rows(
 ) -> None:
     """Add V xᵀWx, for lines that are rows. `given.along` is V, packed; `across` is shared."""
     dtype, stop, zero = given.along.dtype, -(-x.length // CHUNK) * CHUNK, np.intp(0)
-    pace = -(-(CROSS_SIDE**2) * lanes_of(dtype) // (2 * given.width))
+    pace = -(-(CROSS_SIDE**2) * CHUNK // (2 * given.width))
     for first in range(0, x.number, block):
         lines = min(block, x.number - first)
         _dots(x, first, lines, zero, stop, given, first + block, pace)
@@ -179,7 +180,7 @@ def add_by_columns(
 ) -> None:
     """Likewise for lines that are columns. W is packed; V and `total` are transposed."""
     dtype, pitch = f.along.dtype, f.along.shape[1]
-    pace = -(-(CROSS_SIDE**2) * lanes_of(dtype) // f.width)
+    pace = -(-(CROSS_SIDE**2) * CHUNK // f.width)
     for start in range(0, x.length, STRIP):
         stop = min(start + STRIP, -(-x.length // CHUNK) * CHUNK)
         for at in range(0, f.along.size, lanes_of(dtype)):
