@@ -248,3 +248,15 @@ def test_an_svds_rounding_is_not_taken_for_variance(backend, shape, seed):
     pca = PCA(rank + 1, svd_solver="full", whiten=True, backend=backend).fit(X)
     assert pca.explained_variance_[-1] == pca.noise_variance_ == 0
     assert_array_equal(pca.transform(X)[:, -1], 0)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("solver", ["randomized", "covariance_eigh"])
+def test_wide_data_with_a_mild_mean_is_read_where_it_lies(backend, random, order, scale, solver):
+    X = with_spectrum(random, 260, 4300, 0.7 ** np.arange(20))
+    X = (X + random.standard_normal(4300) * X.std(0)).astype(np.float32, order)
+    pca = PCA(6, svd_solver=solver, scale=scale, backend=backend).fit(X)
+    assert_promise(pca, X)
+    scores = (X.astype(float) - pca.mean_) / (pca.scale_ if scale else 1) @ pca.components_.T
+    assert_allclose(pca.transform(X), scores, atol=1e-5 * np.abs(scores).max())

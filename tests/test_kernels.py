@@ -86,7 +86,7 @@ def test_moments(views):
             assert ((found.stirs > 0) == A.any(0)).all()
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (259, 4500), (2113, 321)])
+@pytest.mark.parametrize("shape", [(256, 256), (259, 4500), (4231, 321)])
 @pytest.mark.parametrize(("stored", "dtype"), [("f4", np.float32), ("f8", np.float64)])
 @pytest.mark.parametrize("count", [1, 6])
 def test_thin_products_of_long_lines(shape, stored, dtype, count, random):
@@ -100,11 +100,10 @@ def test_thin_products_of_long_lines(shape, stored, dtype, count, random):
         for rows in (slice(0, len(A) - 3), slice(len(A) - 3, len(A))):
             list(add(rows, total))
         assert_allclose(total, V @ A.T * weights @ A, rtol=error)
-    V, scores = random.random((count, shape[1])), np.empty((shape[0], count), dtype)
-    project = cpu_lines.projection(view, V, dtype)
-    for rows in (slice(0, 2), slice(2, 250), slice(250, shape[0])):
-        list(project(rows, scores[rows]))
-    assert_allclose(scores, X @ V.T, rtol=error)
+        scores, project = np.empty((len(A), count), dtype), cpu_lines.projection(seen, V, dtype)
+        for rows in (slice(0, 2), slice(2, 250), slice(250, len(A))):
+            list(project(rows, scores[rows]))
+        assert_allclose(scores, A @ V.T, rtol=error)
 
 
 @pytest.mark.parametrize("width", [1, 8, 9, 40])

@@ -12,7 +12,7 @@ from ..sources.view import View
 from .base import Job, Product
 
 # Outside these, the kernels that centre a block first are as quick.
-MOST_VECTORS, SHORTEST_LINE = 64, 256
+MOST_VECTORS, SHORTEST_LINE, ROW_PER_VECTOR = 64, 256, 12
 # Scores take in so many columns at once, which keeps the vectors in the cache.
 STRIP_COLUMNS = 4096
 CALL_ENTRIES = 2**23
@@ -22,15 +22,16 @@ def gram_product(view: View, vectors: Array, weights: Floats, dtype: Float) -> P
     data, (count, columns) = _stored(view, vectors), vectors.shape
     if data is None:
         return None
-    width, by_row = centre.padded(count, target.CROSS_SIDE), data.strides[1] == data.itemsize
+    width, by_row = centre.padded(count, target.CROSS_FACTORS), data.strides[1] == data.itemsize
     packed = lines.pack(vectors, dtype) if by_row else thin.pack_vectors(vectors, dtype)
-    block = lines.block_lines(columns if by_row else lines.STRIP, data.itemsize)
+    strip = lines.strip_length(width, packed.itemsize)
+    block = lines.block_lines(columns if by_row else strip, data.itemsize)
 
     def calls(rows: slice) -> Iterator[tuple[Array, Array]]:
-        for part, added in _long_enough(rows, centre.padded(CALL_ENTRIES // columns, lines.STRIP)):
-            own = weights[part].astype(dtype)
-            own[:added] = 0
-            yield data[part], own
+        for part, own, _ in _long_enough(rows, centre.padded(CALL_ENTRIES // columns, strip)):
+            masked = np.zeros(part.stop - part.start, dtype)
+            masked[own] = weights[part][own]
+            yield data[part], masked
 
     def add_by_rows(rows: slice, total: Array) -> Job:
         given = lines.Factors(width, packed, centre.buffer(block, width, dtype))
@@ -42,11 +43,11 @@ def gram_product(view: View, vectors: Array, weights: Floats, dtype: Float) -> P
         total += lines.unpack(exact[:count], columns)
 
     def add_by_columns(rows: slice, total: Array) -> Job:
-        buffers = centre.buffer(width, lines.STRIP, dtype), centre.buffer(block, width, dtype)
+        buffers = centre.buffer(width, strip, dtype), centre.buffer(block, width, dtype)
         work, exact = lines.Factors(width, *buffers), np.zeros((columns, width))
         for piece, own in calls(rows):
             own = lines.pack(own[None], dtype)
-            lines.add_by_columns(lines.describe(piece.T), own, block, packed, work, exact)
+            lines.add_by_columns(lines.describe(piece.T), own, strip, block, packed, work, exact)
             yield
         total += exact[:, :count].T
 
@@ -55,21 +56,52 @@ def gram_product(view: View, vectors: Array, weights: Floats, dtype: Float) -> P
 
 def projection(view: View, vectors: Array, dtype: Float) -> Product | None:
     data, (count, columns) = _stored(view, vectors), vectors.shape
-    if data is None or data.strides[1] != data.itemsize or columns < 16 * count:
+    if data is None:
         return None
+    if data.strides[1] != data.itemsize:
+        return _project_columns(data, vectors, dtype)
+    return _project_rows(data, vectors, dtype) if columns >= ROW_PER_VECTOR * count else None
+
+
+def _project_rows(data: Array, vectors: Array, dtype: Float) -> Product:
+    count, columns = vectors.shape
     length = -(-columns // -(-columns // STRIP_COLUMNS))
     strips = [(strip, lines.pack(vectors[:, strip], dtype)) for strip in spans(0, columns, length)]
-    width, block = centre.padded(count, target.CROSS_SIDE), lines.block_lines(length, data.itemsize)
+    width, block = (
+        centre.padded(count, target.CROSS_FACTORS),
+        lines.block_lines(length, data.itemsize),
+    )
 
     def project(rows: slice, out: Array) -> Job:
         across = centre.buffer(block, width, dtype)
-        for part, added in _long_enough(rows, CALL_ENTRIES // length):
+        for part, own, place in _long_enough(rows, CALL_ENTRIES // length):
             scores = np.zeros((part.stop - part.start, count), dtype)
             for strip, packed in strips:
                 factors = lines.Factors(width, packed, across)
                 lines.add_scores(lines.describe(data[part, strip]), block, factors, scores)
                 yield
-            out[part.start + added - rows.start : part.stop - rows.start] = scores[added:]
+            out[place] = scores[own]
+
+    return project
+
+
+def _project_columns(data: Array, vectors: Array, dtype: Float) -> Product:
+    (count, columns), packed = vectors.shape, thin.pack_vectors(vectors, dtype)
+    width = centre.padded(count, target.CROSS_FACTORS)
+    strip = lines.strip_length(width, packed.itemsize)
+    block = lines.block_lines(strip, data.itemsize)
+
+    def project(rows: slice, out: Array) -> Job:
+        buffers = centre.buffer(width, strip, dtype), centre.buffer(block, width, dtype)
+        work = lines.Factors(width, *buffers)
+        for part, own, place in _long_enough(rows, strip):
+            length, scores = part.stop - part.start, np.zeros_like(work.along[:count])
+            for some in spans(0, columns, STRIP_COLUMNS):
+                x, stop = lines.describe(data[part, some].T), centre.padded(length, lines.CHUNK)
+                lines.score_strip(x, 0, stop, block, packed[some], work)
+                scores += work.along[:count]
+                yield
+            out[place] = lines.unpack(scores, length).T[own]
 
     return project
 
@@ -85,8 +117,12 @@ def _stored(view: View, vectors: Array) -> Array | None:
     return (data.T if view.transposed else data) if readable else None
 
 
-def _long_enough(rows: slice, length: int) -> Iterator[tuple[slice, int]]:
-    """Runs of these rows, and how many earlier rows were added to give each a whole chunk."""
-    for part in spans(rows.start, rows.stop, max(length, lines.CHUNK)):
-        start = max(0, min(part.start, part.stop - lines.CHUNK))
-        yield slice(start, part.stop), part.start - start
+def _long_enough(rows: slice, length: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Runs of these rows, each widened to at least a chunk.
+
+    With each comes where its own rows are within it, and where they are within all `rows`.
+    """
+    for own in spans(rows.start, rows.stop, max(length, lines.CHUNK)):
+        start = max(0, min(own.start, own.stop - lines.CHUNK))
+        within = (slice(own.start - first, own.stop - first) for first in (start, rows.start))
+        yield slice(start, max(own.stop, lines.CHUNK)), next(within), next(within)

@@ -84,10 +84,17 @@ def project(
     backend.run([job(group) for group in split(rows, workers, min(length, ROW_UNIT))])
 
 
-def scores(backend: Backend, view: View, vectors: Array, dtype: Float) -> Array:
-    """V Aᵀ in float64, from products in `dtype`."""
+def scores(backend: Backend, view: View, vectors: Array, dtype: Float, mild: bool = False) -> Array:
+    """V Aᵀ in float64, from products in `dtype`. A `mild` view is as for `gram_product`."""
     found = backend.xp.empty((view.shape[0], len(vectors)))
-    project(backend, view, vectors, dtype, found.__setitem__)
+    plain = mild and view.transposed and view.roots is None and not view.is_extreme
+    if plain and not view.is_sparse and (job := backend.fused_raw_projection(view, vectors, dtype)):
+        parts = split(len(found), backend.workers(view.matrix))
+        backend.run([job(part, found[part]) for part in parts])
+        found -= np.outer(view.shift + view.rest, vectors.sum(1))
+        found *= view.gain[:, None]
+    else:
+        project(backend, view, vectors, dtype, found.__setitem__)
     return found.T
 
 

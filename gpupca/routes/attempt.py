@@ -39,7 +39,10 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
     spectrum = attempt.spectrum.head(count)
     exact = "float64" in attempt.precision or backend.has_long_sums
     dtype = np.float64 if exact else data.view.matrix.result_dtype
-    sketch = problem.read(passes.scores, data.view.T, backend.upload(spectrum.vectors), dtype)
+    # Raw products would leave traces of rounding on constant columns and on weak axes.
+    mild = data.mild and data.norms.all() and not exact
+    vectors = backend.upload(spectrum.vectors)
+    sketch = problem.read(passes.scores, data.view.T, vectors, dtype, mild)
     values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))
     axes = straightened(backend, (rotation / backend.xp.sqrt(values)[:, None]) @ sketch)
     spectrum = replace(spectrum, values=backend.download(values), vectors=backend.download(axes))

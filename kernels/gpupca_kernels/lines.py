@@ -11,26 +11,28 @@ import numpy as np
 from .centre import Array, buffer, origin_of, padded
 from .simd import (
     add_cross,
+    add_cross_to,
     add_widened,
+    cross_sums,
     empty_cross,
-    lane_sum,
     lanes_of,
     load,
-    load_several,
+    load_data,
+    load_factors,
     prefetch,
     splat,
-    splat_several,
+    splat_factors,
     store,
 )
-from .target import CROSS_SIDE, LANES, VECTOR_BYTES, inlined, kernel
+from .target import CROSS_DATA, CROSS_FACTORS, LANES, REGISTER_BYTES, VECTOR_BYTES, inlined, kernel
 
-CHUNK = 4 * LANES
+CHUNK, CROSS_SIZE = CROSS_DATA * LANES, CROSS_DATA * CROSS_FACTORS
 # A block of lines is about this size, so that it and the next fit the second-level cache.
-BLOCK_BYTES, FEWEST_LINES, MOST_LINES = 2**17, 16, 32
-# Column-major data is taken in strips that are long enough to read at full speed.
-STRIP = 1024
+BLOCK_BYTES, FEWEST_LINES, MOST_LINES = 2**17, 4 * CROSS_DATA, 8 * CROSS_DATA
+# Column-major data is taken in strips whose scores are about this size, so that they stay cached.
+STRIP_BYTES, SHORTEST_STRIP, LONGEST_STRIP = 2**18, 1024, 4096
 # The most terms that a lane adds before handing them to a wider or a fresh sum.
-DEPTH = 64
+DEPTH = 32 * CROSS_DATA
 
 
 class Lines(NamedTuple):
@@ -59,7 +61,7 @@ def pack(vectors: Array, dtype: type[np.floating]) -> Array:
     """Rows as long as a line, laid out in its chunks."""
     count, length = vectors.shape
     packed, whole = (
-        buffer(padded(count, CROSS_SIDE), padded(length, CHUNK), dtype),
+        buffer(padded(count, CROSS_FACTORS), padded(length, CHUNK), dtype),
         padded(length, CHUNK),
     )
     packed[:count, : whole - CHUNK] = vectors[:, : whole - CHUNK]
@@ -75,17 +77,23 @@ def unpack(packed: Array, length: int) -> Array:
 
 def block_lines(length: int, itemsize: int) -> int:
     """How many lines of this length to take at once."""
-    return min(max(BLOCK_BYTES // (length * itemsize) // 8 * 8, FEWEST_LINES), MOST_LINES)
+    fitting = BLOCK_BYTES // (length * itemsize)
+    return min(max(fitting - fitting % CROSS_DATA, FEWEST_LINES), MOST_LINES)
+
+
+def strip_length(width: int, itemsize: int) -> int:
+    """How much of each column to take at once, for so many vectors."""
+    return padded(min(max(STRIP_BYTES // (width * itemsize), SHORTEST_STRIP), LONGEST_STRIP), CHUNK)
 
 
 @inlined
 def _fetch(x: Lines, line: int, at: int, pace: int, start: int, stop: int) -> tuple[int, int]:
     """Take one step along the lines that will be needed next, for each chunk's worth of work."""
     prefetch(x.origin, line * x.stride + at)
-    offset = VECTOR_BYTES // x.origin.itemsize
+    offset = lanes_of(x.origin.dtype)
     while offset < pace:  # A range would cost more than the prefetches do.
         prefetch(x.origin, line * x.stride + at + offset)
-        offset += VECTOR_BYTES // x.origin.itemsize
+        offset += lanes_of(x.origin.dtype)
     return (line, at + pace) if at + pace < stop else (line + 1, start)
 
 
@@ -95,25 +103,25 @@ def _dots(
 ) -> None:
     """across[i, j] = line (first + i) · along[j], and fetch lines from number `ahead` on."""
     dtype, at, pitch = f.along.dtype, start, f.along.shape[1]
+    lanes, apart = lanes_of(dtype) * REGISTER_BYTES // VECTOR_BYTES, f.across.shape[1]
     for i in range(lines):
         for j in range(f.width):
             f.across[i, j] = 0
-    for part in range(start, stop, DEPTH * lanes_of(dtype)):
-        for i in range(0, lines, CROSS_SIDE):
-            top = min(first + i, x.number - CROSS_SIDE)
-            for j in range(0, f.width, CROSS_SIDE):
-                tile = empty_cross(dtype)
-                for chunk in range(part, min(part + DEPTH * lanes_of(dtype), stop), CHUNK):
+    for part in range(start, stop, DEPTH * lanes):
+        for j in range(0, f.width, CROSS_FACTORS):
+            for i in range(0, lines, CROSS_DATA):
+                top, tile = min(first + i, x.number - CROSS_DATA), empty_cross(dtype)
+                for chunk in range(part, min(part + DEPTH * lanes, stop), CHUNK):
                     corner = top * x.stride + min(chunk, x.length - CHUNK)
                     ahead, at = _fetch(x, ahead, at, pace, start, stop)
-                    for t in range(0, CHUNK, lanes_of(dtype)):
-                        data = load_several(x.origin, corner + t, x.stride, dtype)
-                        along = load_several(f.along, j * pitch + chunk - start + t, pitch, dtype)
-                        tile = add_cross(tile, data, along)
-                for entry in range(CROSS_SIDE**2):
-                    line = top + entry // CROSS_SIDE - first
-                    if line >= i:
-                        f.across[line, j + entry % CROSS_SIDE] += lane_sum(tile[entry])
+                    for t in range(0, CHUNK, lanes):
+                        data = load_data(x.origin, corner + t, x.stride, dtype)
+                        along = load_factors(f.along, j * pitch + chunk - start + t, pitch, dtype)
+                        tile = add_cross(tile, along, data)
+                sums = cross_sums(tile)
+                for below in range(CROSS_DATA):
+                    if top + below >= first + i:
+                        add_widened(f.across, (top + below - first) * apart + j, sums[below])
 
 
 @kernel
@@ -122,28 +130,27 @@ def _combine(
 ) -> None:
     """along[j] += Σ across[i, j] · line (first + i), and fetch lines from number `ahead` on."""
     dtype, at, pitch = f.along.dtype, start, f.along.shape[1]
-    lanes = lanes_of(dtype)
+    lanes = lanes_of(dtype) * REGISTER_BYTES // VECTOR_BYTES
     for chunk in range(start, stop, CHUNK):
-        for t in range(0, CHUNK, CROSS_SIDE * lanes):
+        for t in range(0, CHUNK, CROSS_DATA * lanes):
             corner = first * x.stride + min(chunk, x.length - CHUNK) + t
-            for j in range(0, f.width, CROSS_SIDE):
+            for j in range(0, f.width, CROSS_FACTORS):
                 tile = empty_cross(dtype)
-                for i in range(lines):
-                    if i % (CHUNK // lanes) == 0:
-                        ahead, at = _fetch(x, ahead, at, pace, start, stop)
-                    data = load_several(x.origin, corner + i * x.stride, lanes, dtype)
-                    tile = add_cross(tile, splat_several(f.across, i * f.across.shape[1] + j), data)
-                for entry in range(CROSS_SIDE**2):
-                    to = (j + entry // CROSS_SIDE) * pitch + chunk - start + t
-                    to += entry % CROSS_SIDE * lanes
-                    store(f.along, to, load(f.along, to, dtype) + tile[entry])
+                for _ in range(0, lines, CHUNK // lanes):
+                    ahead, at = _fetch(x, ahead, at, pace, start, stop)
+                place, factors, end = corner, j, lines * f.across.shape[1]
+                while factors < end:
+                    data = load_data(x.origin, place, lanes, dtype)
+                    tile = add_cross(tile, splat_factors(f.across, factors), data)
+                    place, factors = place + x.stride, factors + f.across.shape[1]
+                add_cross_to(f.along, j * pitch + chunk - start + t, pitch, tile)
 
 
 @kernel
 def add_scores(x: Lines, block: int, given: Factors, out: Array) -> None:
     """Add xVᵀ to `out`, for lines that are rows. `given.along` is V, packed."""
     stop = -(-x.length // CHUNK) * CHUNK
-    pace = -(-(CROSS_SIDE**2) * CHUNK // given.width)
+    pace = -(-CROSS_SIZE * CHUNK // given.width)
     for first in range(0, x.number, block):
         lines = min(block, x.number - first)
         _dots(x, first, lines, np.intp(0), stop, given, first + block, pace)
@@ -158,7 +165,7 @@ def add_by_rows(
 ) -> None:
     """Add V xᵀWx, for lines that are rows. `given.along` is V, packed; `across` is shared."""
     dtype, stop, zero = given.along.dtype, -(-x.length // CHUNK) * CHUNK, np.intp(0)
-    pace = -(-(CROSS_SIDE**2) * CHUNK // (2 * given.width))
+    pace = -(-CROSS_SIZE * CHUNK // (2 * given.width))
     for first in range(0, x.number, block):
         lines = min(block, x.number - first)
         _dots(x, first, lines, zero, stop, given, first + block, pace)
@@ -175,22 +182,28 @@ def add_by_rows(
 
 
 @kernel
+def score_strip(x: Lines, start: int, stop: int, block: int, vectors: Array, f: Factors) -> None:
+    """Put a strip of (xVᵀ)ᵀ in `f.along`, packed, for lines that are columns. V is transposed."""
+    dtype, pace = f.along.dtype, -(-CROSS_SIZE * CHUNK // f.width)
+    for at in range(0, f.along.size, lanes_of(dtype)):
+        store(f.along, at, splat(0, dtype))
+    for first in range(0, x.number, block):
+        lines = min(block, x.number - first)
+        for i in range(lines):
+            for j in range(f.width):
+                f.across[i, j] = vectors[first + i, j]
+        _combine(x, first, lines, start, stop, f, first + block, pace)
+
+
+@kernel
 def add_by_columns(
-    x: Lines, weights: Array, block: int, vectors: Array, f: Factors, total: Array
+    x: Lines, weights: Array, strip: int, block: int, vectors: Array, f: Factors, total: Array
 ) -> None:
-    """Likewise for lines that are columns. W is packed; V and `total` are transposed."""
-    dtype, pitch = f.along.dtype, f.along.shape[1]
-    pace = -(-(CROSS_SIDE**2) * CHUNK // f.width)
-    for start in range(0, x.length, STRIP):
-        stop = min(start + STRIP, -(-x.length // CHUNK) * CHUNK)
-        for at in range(0, f.along.size, lanes_of(dtype)):
-            store(f.along, at, splat(0, dtype))
-        for first in range(0, x.number, block):
-            lines = min(block, x.number - first)
-            for i in range(lines):
-                for j in range(f.width):
-                    f.across[i, j] = vectors[first + i, j]
-            _combine(x, first, lines, start, stop, f, first + block, pace)
+    """Add V xᵀWx, for lines that are columns. W is packed; V and `total` are transposed."""
+    dtype, pitch, pace = f.along.dtype, f.along.shape[1], -(-CROSS_SIZE * CHUNK // f.width)
+    for start in range(0, x.length, strip):
+        stop = min(start + strip, -(-x.length // CHUNK) * CHUNK)
+        score_strip(x, start, stop, block, vectors, f)
         for j in range(f.width):
             for t in range(0, stop - start, lanes_of(dtype)):
                 scores = load(f.along, j * pitch + t, dtype)

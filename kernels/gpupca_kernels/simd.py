@@ -13,19 +13,28 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from .target import CROSS_SIDE, HAS_AVX2, HAS_AVX512, LANES, TILE_ROWS, VECTOR_BYTES
+from .target import (
+    CROSS_DATA,
+    CROSS_FACTORS,
+    HAS_AVX2,
+    HAS_AVX512,
+    LANES,
+    REGISTER_BYTES,
+    TILE_ROWS,
+    VECTOR_BYTES,
+)
 
 I16, I32 = ir.IntType(16), ir.IntType(32)
 TRANSPOSE_SIDE = 8
 
 
 class Vector(types.Type):
-    """`VECTOR_BYTES` bytes of one numeric type."""
+    """So many bytes of one numeric type."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, size: int = VECTOR_BYTES) -> None:
         self.dtype = getattr(dtype, "dtype", dtype)
-        self.lanes = VECTOR_BYTES * 8 // self.dtype.bitwidth
-        super().__init__(f"Vector({self.dtype})")
+        self.lanes = size * 8 // self.dtype.bitwidth
+        super().__init__(f"Vector({self.dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -171,12 +180,12 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_widened(_: Any, totals: Any, index: Any, vector: Any) -> Any:
-    """Add a float vector to consecutive float64 elements."""
+    """Add a float vector to consecutive elements that are at least as precise."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
         target = _address(context, builder, totals, *values[:2])
         old = _read(builder, target, vector.lanes)
-        new = values[2] if vector.dtype == types.float64 else builder.fpext(values[2], old.type)
+        new = values[2] if vector.dtype == totals.dtype else builder.fpext(values[2], old.type)
         _write(builder, target, builder.fadd(old, new))
 
     return types.void(totals, types.intp, vector), build
@@ -302,36 +311,42 @@ def add_outer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any)
 
 @intrinsic
 def empty_cross(_: Any, dtype: Any) -> Any:
-    """`CROSS_SIDE` squared vectors of zeros."""
-    tile = types.UniTuple(Vector(dtype), CROSS_SIDE**2)
+    """`CROSS_FACTORS` times `CROSS_DATA` registers of zeros."""
+    tile = types.UniTuple(Vector(dtype, REGISTER_BYTES), CROSS_FACTORS * CROSS_DATA)
     return tile(dtype), lambda context, *_: context.get_constant_null(tile)
 
 
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load_registers(_: Any, array: Any, index: Any, step: Any, dtype: Any) -> Any:
+        """Registers that start `step` apart, converted to `dtype`."""
+        vector = Vector(dtype, REGISTER_BYTES)
+        several = types.UniTuple(vector, count)
+
+        def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            start, vectors = _address(context, builder, array, *values[:2]), []
+            for _ in range(count):
+                raw = _read(builder, start, vector.lanes)
+                vectors.append(_convert(context, builder, raw, array.dtype, vector))
+                start = builder.gep(start, [values[2]])
+            return context.make_tuple(builder, several, vectors)
+
+        return several(array, types.intp, types.intp, dtype), build
+
+    return load_registers
+
+
+load_data, load_factors = _loader(CROSS_DATA), _loader(CROSS_FACTORS)
+
+
 @intrinsic
-def load_several(_: Any, array: Any, index: Any, step: Any, dtype: Any) -> Any:
-    """`CROSS_SIDE` vectors that start `step` apart, converted to `dtype`."""
-    vector = Vector(dtype)
-    several = types.UniTuple(vector, CROSS_SIDE)
-
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        start, vectors = _address(context, builder, array, *values[:2]), []
-        for _ in range(CROSS_SIDE):
-            raw = _read(builder, start, vector.lanes)
-            vectors.append(_convert(context, builder, raw, array.dtype, vector))
-            start = builder.gep(start, [values[2]])
-        return context.make_tuple(builder, several, vectors)
-
-    return several(array, types.intp, types.intp, dtype), build
-
-
-@intrinsic
-def splat_several(_: Any, array: Any, index: Any) -> Any:
-    """`CROSS_SIDE` consecutive elements, each in every lane of a vector."""
-    several = types.UniTuple(Vector(array.dtype), CROSS_SIDE)
+def splat_factors(_: Any, array: Any, index: Any) -> Any:
+    """`CROSS_FACTORS` consecutive elements, each in every lane of a register."""
+    several = types.UniTuple(Vector(array.dtype, REGISTER_BYTES), CROSS_FACTORS)
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         start = _address(context, builder, array, *values)
-        scalars = (builder.load(builder.gep(start, [I32(i)])) for i in range(CROSS_SIDE))
+        scalars = (builder.load(builder.gep(start, [I32(i)])) for i in range(CROSS_FACTORS))
         vectors = [_repeat(builder, scalar, several.dtype.lanes) for scalar in scalars]
         return context.make_tuple(builder, several, vectors)
 
@@ -339,8 +354,8 @@ def splat_several(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def add_cross(_: Any, tile: Any, a: Any, b: Any) -> Any:
-    """tile[i * CROSS_SIDE + j] + a[i] * b[j]."""
+def add_cross(_: Any, tile: Any, factors: Any, data: Any) -> Any:
+    """tile[j * CROSS_DATA + i] + factors[j] * data[i]."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
         sums, *factors = (cgutils.unpack_tuple(builder, value) for value in values)
@@ -348,7 +363,52 @@ def add_cross(_: Any, tile: Any, a: Any, b: Any) -> Any:
         sums = [_float_call(builder, "fmuladd", [*pair, old]) for pair, old in pairs]
         return context.make_tuple(builder, tile, sums)
 
-    return tile(tile, a, b), build
+    return tile(tile, factors, data), build
+
+
+@intrinsic
+def add_cross_to(_: Any, out: Any, at: Any, pitch: Any, tile: Any) -> Any:
+    """Add each factor's registers to consecutive elements, in rows that start `pitch` apart."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        row, lanes = _address(context, builder, out, *values[:2]), tile.dtype.lanes
+        for registers in itertools.batched(cgutils.unpack_tuple(builder, values[3]), CROSS_DATA):
+            for i, register in enumerate(registers):
+                target = builder.gep(row, [I32(i * lanes)])
+                _write(builder, target, builder.fadd(_read(builder, target, lanes), register))
+            row = builder.gep(row, [values[2]])
+
+    return types.void(out, types.intp, types.intp, tile), build
+
+
+@intrinsic
+def cross_sums(_: Any, tile: Any) -> Any:
+    """For each register of data, a vector of its tile entries' sums over their lanes."""
+    vector = Vector(tile.dtype.dtype, CROSS_FACTORS * tile.dtype.dtype.bitwidth // 8)
+    several = types.UniTuple(vector, CROSS_DATA)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def fold(first: Any, second: Any, size: int) -> Any:
+            """Adds neighbouring runs of `size` lanes, and alternates the two vectors' sums."""
+            lanes = first.type.count
+            order = [lanes + i - size if i & size else i for i in range(lanes)]
+            halves = order, [i + size for i in order]
+            return builder.fadd(*(_shuffle(builder, first, second, half) for half in halves))
+
+        registers, sums = cgutils.unpack_tuple(builder, values[0]), []
+        for a, b, c, d in (registers[i::CROSS_DATA] for i in range(CROSS_DATA)):
+            sums.append(_halved(builder, fold(fold(a, b, 1), fold(c, d, 1), 2), CROSS_FACTORS))
+        return context.make_tuple(builder, several, sums)
+
+    return several(tile), build
+
+
+def _halved(builder: Any, value: Any, lanes: int) -> Any:
+    """Its halves added together until so many lanes are left."""
+    while (half := value.type.count // 2) >= lanes:
+        halves = (_shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
+        value = builder.fadd(*halves)
+    return value
 
 
 @intrinsic
@@ -356,11 +416,7 @@ def lane_sum(_: Any, vector: Any) -> Any:
     """The sum of a float vector's lanes."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        value = values[0]
-        while half := value.type.count // 2:
-            halves = (_shuffle(builder, value, value, range(at, at + half)) for at in (0, half))
-            value = builder.fadd(*halves)
-        return builder.extract_element(value, I32(0))
+        return builder.extract_element(_halved(builder, values[0], 1), I32(0))
 
     return vector.dtype(vector), build
 

@@ -20,8 +20,8 @@ VECTOR_BYTES = 64
 LANES = VECTOR_BYTES // 4
 # A tile of products is up to this many vectors, which hides latency and fits the registers.
 TILE_ROWS = 16 if HAS_AVX512 else 4
-# Or it is a square of them, with this many to a side.
-CROSS_SIDE = 4 if HAS_AVX512 else 2
+# Or it crosses so many registers of data with so many of factors, which takes fewer loads.
+REGISTER_BYTES, CROSS_DATA, CROSS_FACTORS = (64, 4, 4) if HAS_AVX512 else (32, 3, 4)
 
 # Kernels allocate nothing, so they need no reference counts, whose atomics would clog inner loops.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
