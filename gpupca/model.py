@@ -17,6 +17,8 @@ from .sources.view import View
 
 # Past this cancellation, whitening would show float32's rounding.
 FLOAT32_CANCELLATION = 50
+# Up to this many entries, centring a copy is quicker than deciding how to avoid one.
+TINY = 2**14
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Model:
 
     def transform(self, backend: Backend, X: Matrix) -> Array:
         """Scores, whitened if the model is."""
+        if X.size <= TINY and backend.xp is np and (scores := self._plain_scores(X)) is not None:
+            return scores
         double = self.axes.dtype == np.float64 or (self.whiten and self._is_delicate())
         dtype = np.float64 if double else X.result_dtype
         axes = vectors = self.exact_axes() if dtype is np.float64 else self.axes
@@ -171,6 +175,20 @@ class Model:
         if self.scale is not None:
             matrix /= np.outer(self.scale, self.scale)
         return matrix.astype(self.axes.dtype, copy=False)
+
+    def _plain_scores(self, X: Matrix) -> Array | None:
+        """Without setting up a pass. None unless the model and the rows need nothing more."""
+        if (
+            self.whiten
+            or self.scale is not None
+            or X.fill is not None
+            or X.dtype != self.axes.dtype
+        ):
+            return None
+        centred = X.host_data() - self.mean
+        centred -= self.digits.mean
+        scores = centred @ self.axes.T
+        return scores if scores.dtype == X.dtype and math.isfinite(scores.sum()) else None
 
     def _is_delicate(self) -> bool:
         """Whether whitening would show float32's rounding."""
