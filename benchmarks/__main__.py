@@ -12,7 +12,7 @@ from gpupca import backends
 
 from . import arguments, machine, peers
 from .options import Options
-from .parts import fits, interfaces, overheads, own, real, sources, sweep, tables, tensors
+from .parts import beyond, fits, interfaces, overheads, own, real, sources, sweep, tables, tensors
 from .records import Run, write
 from .show import markdown
 from .workloads import WORKLOADS
@@ -22,7 +22,7 @@ PARTS = {workload.name: partial(fits.of_workload, workload) for workload in WORK
     for part in (
         *(sources.stream, sources.files, sources.capped, sources.dask),
         *(real.real, sweep.sweep, interfaces.interfaces),
-        *(overheads.overheads, tables.tables, tensors.tensors),
+        *(overheads.overheads, tables.tables, tensors.tensors, beyond.beyond),
     )
 }
 

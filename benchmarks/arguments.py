@@ -18,6 +18,7 @@ OTHERS = [
     "dask",
     "tables",
     "tensors",
+    "beyond",
 ]
 DTYPES = ["float32", "float64", "float16", "uint8"]
 

@@ -5,15 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .config import show_config
+    from .estimators.discriminant import LinearDiscriminantAnalysis
     from .estimators.incremental import IncrementalPCA
+    from .estimators.kernel_pca import KernelPCA
+    from .estimators.locally_linear import LocallyLinearEmbedding
     from .estimators.pca import PCA
     from .estimators.saving import load
+    from .estimators.spectral import SpectralEmbedding
     from .sources.files import read
 
-__all__ = ["PCA", "IncrementalPCA", "load", "read", "show_config"]
+__all__ = [
+    "PCA",
+    "IncrementalPCA",
+    "KernelPCA",
+    "LinearDiscriminantAnalysis",
+    "LocallyLinearEmbedding",
+    "SpectralEmbedding",
+    "load",
+    "read",
+    "show_config",
+]
 _HOMES = {
     "PCA": ".estimators.pca",
     "IncrementalPCA": ".estimators.incremental",
+    "KernelPCA": ".estimators.kernel_pca",
+    "LinearDiscriminantAnalysis": ".estimators.discriminant",
+    "LocallyLinearEmbedding": ".estimators.locally_linear",
+    "SpectralEmbedding": ".estimators.spectral",
     "load": ".estimators.saving",
     "read": ".sources.files",
     "show_config": ".config",

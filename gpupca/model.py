@@ -107,12 +107,14 @@ class Model:
             vectors = axes * inverse(self.deviations).astype(dtype)[:, None]
         view, vectors, offset = self._view(X), backend.upload(vectors), self._offset()
         if self.whiten != "zca":
-            return _product(backend, view, vectors, dtype, X, offset=offset)
+            return checked_product(backend, view, vectors, dtype, X, offset=offset)
         back = backend.upload(axes).T
         if self._repays_one_matrix(X.shape[0]):
-            return _product(backend, view, _chain(backend, back, vectors), dtype, X, offset=offset)
-        scores = wrap(_product(backend, view, vectors, dtype, X, offset=offset), X.device)
-        return _product(backend, _stretched(scores), back, X.result_dtype, scores)
+            return checked_product(
+                backend, view, _chain(backend, back, vectors), dtype, X, offset=offset
+            )
+        scores = wrap(checked_product(backend, view, vectors, dtype, X, offset=offset), X.device)
+        return checked_product(backend, _stretched(scores), back, X.result_dtype, scores)
 
     def inverse_transform(self, backend: Backend, Y: Matrix) -> Array:
         """The rows that `transform` turns into these."""
@@ -124,8 +126,10 @@ class Model:
             forth = backend.upload((axes * gain[:, None]).astype(dtype, copy=False))
             back, gain = _chain(backend, back, forth), np.ones(len(mean))
         elif self.whiten == "zca":
-            Y = wrap(_product(backend, _stretched(Y), backend.upload(axes), dtype, Y), Y.device)
-        return _product(backend, _stretched(Y, gain), back, dtype, Y, bias=mean[None])
+            Y = wrap(
+                checked_product(backend, _stretched(Y), backend.upload(axes), dtype, Y), Y.device
+            )
+        return checked_product(backend, _stretched(Y, gain), back, dtype, Y, bias=mean[None])
 
     def reconstruction_error(self, backend: Backend, X: Matrix) -> Array:
         """Each row's squared distance from its round trip, in the data's own units."""
@@ -266,7 +270,7 @@ def _chain(backend: Backend, second: Array, first: Array) -> Array:
         return backend.multiply(second, first)
 
 
-def _product(
+def checked_product(
     backend: Backend,
     view: View,
     vectors: Array,

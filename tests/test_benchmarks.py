@@ -205,6 +205,12 @@ def test_each_interface(run, monkeypatch):
     assert len({case.name for case in cases if case.name.endswith("1 thread") and case.lead}) == 14
 
 
+def test_the_methods_beyond_pca(run):
+    cases = run("beyond", "--share=0.01").cases
+    assert len({case.name.split(",")[0] for case in cases}) == 4
+    assert all(case.lead and case.ours.accurate for case in cases)
+
+
 def test_files_tables_and_tensors(run, monkeypatch):
     monkeypatch.setattr(tables, "TABLES", {"long": (100_000, 4, True)})
     monkeypatch.setattr(tensors, "IMAGES", tensors.IMAGES[:1])

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -56,6 +57,12 @@ def test_the_command_line_page(capsys):
             main([command, "--help"])
         flags = set(re.findall(r"--[\w-]+", capsys.readouterr().out)) - {"--help", "--output"}
         assert not [flag for flag in flags if flag not in page]
+
+
+def test_the_picture_of_five_methods(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert len(runpy.run_path(ROOT / "examples" / "five_methods.py")["figure"].axes) == 6
+    assert Path("methods.png").is_file()
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -18,6 +18,7 @@ TITLES = {
     "dask": "Dask",
     "tables": "Text and plots",
     "tensors": "Tensors",
+    "beyond": "Beyond PCA",
 }
 
 

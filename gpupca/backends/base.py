@@ -185,6 +185,10 @@ class Backend(ABC):
         """A small host array, on this backend."""
 
     @abstractmethod
+    def upload_sparse(self, csr: Any) -> Any:
+        """SciPy's float64 CSR array, as one that multiplies this backend's arrays by `@`."""
+
+    @abstractmethod
     def multiply(self, a: Array, b: Array, out: Array | None = None, add: bool = False) -> Array:
         """ab in the full precision of their dtype, written to or added to `out` if there is one."""
 

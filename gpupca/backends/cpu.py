@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -50,6 +51,9 @@ class CpuBackend(Backend):
 
     def upload(self, array: Array) -> Array:
         return array
+
+    def upload_sparse(self, csr: Any) -> Any:
+        return csr
 
     def multiply(self, a: Array, b: Array, out: Array | None = None, add: bool = False) -> Array:
         if out is None and a.size * b.shape[1] > SHARED_PRODUCT and threads.is_in_charge():

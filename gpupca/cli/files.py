@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..estimators.pca import PCA
+from ..estimators.saving import load
 from ..sources.files import Shards
 from ..sources.options import Options
 from ..sources.paths import expanded
@@ -29,6 +31,15 @@ def open_inputs(given: Namespace, outputs: Sequence[str | None], **others: Any) 
     for note in shards.notes:
         tell("note", note)
     return shards
+
+
+def open_model(path: str) -> PCA:
+    if not isinstance(model := load(path), PCA):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, and the command applies only PCA. Open it in "
+            "Python with gpupca.load."
+        )
+    return model
 
 
 def is_watched() -> bool:

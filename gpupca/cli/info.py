@@ -9,10 +9,10 @@ from ..config import show_config
 
 def run(given: Namespace) -> None:
     if given.model is not None:
-        from ..estimators.saving import load
         from .describing import describe
+        from .files import open_model
 
-        print(describe(load(given.model), None, given.json))
+        print(describe(open_model(given.model), None, given.json))
     elif given.json:
         print(json.dumps({"backends": backends.describe()}))
     else:

@@ -5,8 +5,7 @@ from argparse import Namespace
 
 from .. import backends
 from ..archive import replacing
-from ..estimators.saving import load
-from .files import is_watched, open_inputs
+from .files import is_watched, open_inputs, open_model
 from .messages import tell
 from .writers import require_format, write_rows
 
@@ -15,7 +14,7 @@ def run(given: Namespace) -> None:
     require_format(given.output)
     if given.backend.startswith("cuda"):
         backends.choose(given.backend, None, bool)
-    pca = load(given.model).set_params(
+    pca = open_model(given.model).set_params(
         backend=given.backend, progress=is_watched(), feature_axis=None
     )
     scores, names = list(pca.get_feature_names_out()), list(getattr(pca, "feature_names_in_", ()))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy import Floats
@@ -16,7 +15,7 @@ from ..sources.foreign import is_foreign
 from ..sources.inputs import as_host, as_matrix, naming
 from ..sources.kinds import as_source, each_batch, first_batch, is_one_shot, without_labels
 from ..sources.matrix import Array, Matrix
-from .columns import require_same_columns
+from .columns import require_same_columns, wants_frame
 from .fitting import Fitting
 from .parameters import require_valid
 
@@ -65,14 +64,12 @@ class Applying(Fitting):
         scores = self._apply("transform", X, self._are_features)
         if type(scores) is np.ndarray and scores.ndim == 2:
             return scores
-        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
-        wants_frame = (chosen or get_config()["transform_output"]) != "default"
-        if wants_frame and scores.ndim != 2:
+        if wants_frame(self) and scores.ndim != 2:
             raise ValueError(
                 "set_output asks for a DataFrame, but the scores have shape "
                 f"{tuple(scores.shape)}. Pass a table, or set_output(transform='default')."
             )
-        return np.asarray(as_host(scores)) if wants_frame else scores
+        return np.asarray(as_host(scores)) if wants_frame(self) else scores
 
     def _apply(self, method: Method, X: Any, check: Check) -> Array:
         function, axis = self._function(method), self.feature_axis

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -39,6 +40,12 @@ def require_same_columns(estimator: Any, X: Any, matrix: Matrix) -> None:
             f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
             f"{width} features as input. Pass the columns it was fitted on."
         )
+
+
+def wants_frame(estimator: Any) -> bool:
+    """Whether `set_output` or scikit-learn's configuration asks for a DataFrame."""
+    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+    return (chosen or get_config()["transform_output"]) != "default"
 
 
 def reference_axes(estimator: Any, reference: Any) -> Floats:

@@ -2,82 +2,63 @@
 
 import functools
 import inspect
-import math
-import re
-from collections.abc import Callable, Iterable
-from numbers import Integral, Real
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ..problem import Settings
-
-Rule = tuple[Callable[[Any], bool], str]
+from .rules import (
+    BACKEND,
+    COUNT,
+    FLAG,
+    RANDOM_STATE,
+    Rule,
+    is_count,
+    is_size,
+    is_word,
+    one_of,
+    require,
+)
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-def _is_count(value: Any, least: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
-def _is_size(value: Any) -> bool:
-    return isinstance(value, float | Real) and 0 <= float(value) < math.inf
-
-
-def _is_word(value: Any, *words: str) -> bool:
-    return isinstance(value, str) and value in words
-
-
-def _one_of(*words: str) -> Rule:
-    return lambda value: _is_word(value, *words), "one of " + ", ".join(map(repr, words))
-
-
-_FLAG: Rule = lambda value: isinstance(value, bool | np.bool_), "True or False"
 _RULES: dict[str, Rule] = {
     "n_components": (
         lambda value: (
             value is None
-            or _is_count(value, 0)
-            or _is_word(value, "mle")
+            or is_count(value, 0)
+            or is_word(value, "mle")
             or (isinstance(value, Real) and 0 < float(value) < 1)
         ),
         "a whole number, a share of the variance above 0 and below 1, 'mle', or None for all",
     ),
-    "copy": _FLAG,
+    "copy": FLAG,
     "whiten": (
-        lambda value: isinstance(value, bool | np.bool_) or _is_word(value, "zca"),
+        lambda value: isinstance(value, bool | np.bool_) or is_word(value, "zca"),
         "True, False or 'zca'",
     ),
-    "whiten_eps": (_is_size, "0, or a positive number to add to each variance"),
+    "whiten_eps": (is_size, "0, or a positive number to add to each variance"),
     "feature_axis": (
-        lambda value: value is None or _is_count(value, -64),
+        lambda value: value is None or is_count(value, -64),
         "None for a table, or the number of the axis that holds the features",
     ),
-    "center": _FLAG,
-    "scale": _FLAG,
-    "progress": _FLAG,
-    "batch_size": (lambda value: value is None or _is_count(value, 1), "None or at least 1"),
-    "svd_solver": _one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
-    "tol": (_is_size, "0 for the default accuracy, or a positive relative error"),
+    "center": FLAG,
+    "scale": FLAG,
+    "progress": FLAG,
+    "batch_size": (lambda value: value is None or is_count(value, 1), "None or at least 1"),
+    "svd_solver": one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
+    "tol": (is_size, "0 for the default accuracy, or a positive relative error"),
     "iterated_power": (
-        lambda value: _is_word(value, "auto") or _is_count(value, 0),
+        lambda value: is_word(value, "auto") or is_count(value, 0),
         "'auto' or a whole number",
     ),
-    "n_oversamples": (lambda value: _is_count(value, 1), "a whole number of at least 1"),
-    "power_iteration_normalizer": _one_of("auto", "QR", "LU", "none"),
-    "random_state": (
-        lambda value: (
-            value is None
-            or _is_count(value, 0)
-            or isinstance(value, np.random.RandomState | np.random.Generator)
-        ),
-        "None, a whole number, or a NumPy RandomState or Generator",
-    ),
-    "backend": (
-        lambda value: isinstance(value, str) and bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", value)),
-        "'auto', 'cpu', 'cuda', or 'cuda:N' for GPU number N",
-    ),
+    "n_oversamples": COUNT,
+    "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
+    "random_state": RANDOM_STATE,
+    "backend": BACKEND,
 }
 
 
@@ -86,11 +67,8 @@ def require_valid(estimator: Any, names: Iterable[str] = _RULES) -> None:
     defaults = _defaults(estimator.__class__)
     for name in names:
         value = getattr(estimator, name, None)
-        if value is not defaults[name] and not _RULES[name][0](value):
-            raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. "
-                f"Got {value!r} instead."
-            )
+        if value is not defaults[name]:
+            require(estimator, name, _RULES[name])
 
 
 @functools.cache
@@ -126,6 +104,8 @@ def to_json(value: Any) -> Any:
         return {"Generator": to_json(value.bit_generator.state)}
     if isinstance(value, dict):
         return {key: to_json(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(to_json, value))
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return float(value) if isinstance(value, Real) and not isinstance(value, int) else value

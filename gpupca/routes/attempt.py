@@ -40,7 +40,7 @@ def over_features(problem: Problem, attempt: Attempt, count: int) -> Attempt:
     exact = "float64" in attempt.precision or backend.has_long_sums
     dtype = np.float64 if exact else data.view.matrix.result_dtype
     # Raw products would leave traces of rounding on constant columns and on weak axes.
-    mild = data.mild and data.norms.all() and not exact
+    mild = data.mild and bool(data.norms.all()) and not exact
     vectors = backend.upload(spectrum.vectors)
     sketch = problem.read(passes.scores, data.view.T, vectors, dtype, mild)
     values, rotation = backend.eigh(sketch @ sketch.T, len(sketch))

@@ -230,7 +230,7 @@ def name_place(index: tuple[int, ...], names: Sequence[object] | None, is_table:
 
 def reject_missing(what: str, place: str, label: str = "X") -> NoReturn:
     raise ValueError(
-        f"{label} contains {what} at {place}, counting from 0. PCA needs a finite number in every "
-        "cell: drop such rows, or fill in missing values, for example with "
+        f"{label} contains {what} at {place}, counting from 0. Every cell needs a finite "
+        "number: drop such rows, or fill in missing values, for example with "
         "sklearn.impute.SimpleImputer."
     )

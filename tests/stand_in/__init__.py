@@ -70,8 +70,10 @@ def _modules():
     functions = [
         *["abs", "arange", "ascontiguousarray", "bincount", "concatenate", "einsum", "eye"],
         *["isfinite", "multiply", "ones", "sin", "sqrt", "stack", "triu", "where", "zeros"],
+        *["argpartition", "argsort", "exp", "expm1", "take_along_axis", "tanh"],
     ]
-    solvers = {f.__name__: arrays.solver(f) for f in (np.linalg.eigh, np.linalg.qr, arrays.svd)}
+    routines = np.linalg.eigh, np.linalg.qr, np.linalg.solve, arrays.svd
+    solvers = {routine.__name__: arrays.solver(routine) for routine in routines}
     cupy = _module(
         "cupy",
         **{name: arrays.on_card(getattr(np, name)) for name in functions},

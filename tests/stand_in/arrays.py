@@ -159,7 +159,8 @@ def _method(name):
     return call
 
 
-_METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "reshape", "sum", "trace", "view"]
+_METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "min", "reshape", "sum"]
+_METHODS += ["trace", "view"]
 _METHODS += [f"__{name}__" for name in ("and", "ge", "gt", "le", "lt", "neg")]
 for _name in ["add", "sub", "mul", "truediv", "pow"]:
     _METHODS += [f"__{_name}__", f"__r{_name}__", f"__i{_name}__"]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
+from typing import Any
 
 import cupy
 import cupyx
@@ -80,6 +82,9 @@ class CudaBackend(Backend):
 
     def upload(self, array: Array) -> Array:
         return cupy.asarray(array)
+
+    def upload_sparse(self, csr: Any) -> Any:
+        return import_module("cupyx.scipy.sparse").csr_matrix(csr)
 
     def download(self, array: Array) -> Floats:
         return cupy.asnumpy(array)

@@ -1,0 +1,1 @@
+"""The arithmetic of kernel PCA, LDA and the two manifold embeddings, over any backend."""

@@ -1,0 +1,53 @@
+"""What the methods on pairs of points share."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from ..accuracy import Floats
+from ..backends.base import Backend, Job
+from ..sources.matrix import Array, Matrix
+from ..sources.view import gains_for
+
+
+def dealt[T](backend: Backend, parts: Sequence[T], entries: int) -> list[Sequence[T]]:
+    """A share of the parts for each worker that a task over so many entries repays."""
+    workers = min(len(parts), backend.workers(Matrix((entries, 1), np.dtype(np.float64))))
+    return [parts[first::workers] for first in range(workers)]
+
+
+def each_part[T](
+    backend: Backend, parts: Iterable[T], entries: int, work: Callable[[T], object]
+) -> None:
+    """Call `work` on every part, in parallel."""
+
+    def job(share: Sequence[T]) -> Job:
+        for part in share:
+            work(part)
+            yield
+
+    backend.run([job(share) for share in dealt(backend, list(parts), entries)])
+
+
+def tile_side(backend: Backend) -> int:
+    """Of a float64 square that fills a block."""
+    return math.isqrt(backend.block_bytes // 8)
+
+
+def common_gain(*tables: Floats) -> float:
+    """A power of two that brings the largest entry near 1, so that no square overflows."""
+    return float(gains_for(np.array(max(map(largest, tables)))))
+
+
+def largest(table: Floats) -> float:
+    """The size of the largest entry, or NaN if there is one."""
+    return float(np.maximum(table.max(), -table.min()))
+
+
+def squared_distances(rows: Array, points: Array) -> Array:
+    """From differences, which is slow but loses nothing to cancellation."""
+    total = (rows[:, :1] - points[:, :1].T) ** 2
+    for at in range(1, rows.shape[1]):
+        total += (rows[:, at : at + 1] - points[:, at : at + 1].T) ** 2
+    return total
