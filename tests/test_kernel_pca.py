@@ -53,14 +53,15 @@ def test_precomputed(dtype, count, backend, random):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(2))
-def test_the_promise_on_awkward_data(kind, seed):
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-8), (np.float32, 1e-4)])
+def test_the_promise_on_awkward_data(kind, seed, dtype, error):
     random = np.random.default_rng(seed)
-    X = kind(random, random.integers(270, 330), random.integers(3, 9))
+    X = kind(random, random.integers(300, 360), random.integers(3, 9)).astype(dtype)
     gamma = 10 ** random.uniform(-2, 1)
     model, truth = KernelPCA(6, kernel="rbf", gamma=gamma).fit(X), exact_rbf_values(X, gamma)[:6]
-    assert_allclose(model.eigenvalues_, truth, rtol=1e-8, atol=2e-12 * truth[0])
-    assert_allclose(model.eigenvectors_.T @ model.eigenvectors_, np.eye(6), atol=1e-9)
-    assert_allclose(model.transform(X), model.fit_transform(X), atol=1e-6 * truth[0] ** 0.5)
+    assert_allclose(model.eigenvalues_, truth, rtol=error, atol=2e-12 * truth[0])
+    assert_allclose(model.eigenvectors_.T @ model.eigenvectors_, np.eye(6), atol=error / 10)
+    assert_allclose(model.transform(X), model.fit_transform(X), atol=error * truth[0] ** 0.5)
 
 
 @pytest.mark.parametrize(("gamma", "gap"), [(1e-14, 0), (0.3, 1e9)])

@@ -11,12 +11,13 @@ from scipy.sparse import csr_array
 
 from .. import memory
 from ..accuracy import Floats, Spectrum, Tolerance
+from ..backends import CPU
 from ..backends.base import Backend
 from ..solvers.krylov import Operator, Search, krylov
 from ..sources.matrix import Array
 
-# Each residual, as a share of its eigenvalue.
-RESIDUAL = 1e-10
+# Below this width, SuperLU is a quarter quicker with small panels.
+NARROW = 1000
 # The most that making and solving a graph holds for each of its edges.
 EDGE_BYTES = 70.0
 
@@ -45,21 +46,19 @@ def factorised(matrix: csr_array, widths: Floats, pivots: float) -> Any:
         f"Factorising this graph of {matrix.shape[0]:,} points",
         "Pass fewer points, fewer neighbours, or fewer dimensions from PCA.",
     )
-    options = {"SymmetricMode": True}
-    return scipy.sparse.linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", pivots, options=options)
+    panels = {"relax": 2, "panel_size": 4} if widths.max() < NARROW else {}
+    options = {"SymmetricMode": True, "Equil": False}
+    return scipy.sparse.linalg.splu(
+        matrix.tocsc(), "MMD_AT_PLUS_A", pivots, **panels, options=options
+    )
 
 
 def top_pairs(
-    backend: Backend,
-    apply: Callable[[Array], Array],
-    size: int,
-    count: int,
-    cost: float,
-    budget: float,
-) -> Spectrum | None:
-    """Of a positive semi-definite operator, unless that takes over `budget` vectors."""
-    block = max(16 if backend.asynchronous else 3, count // 3)
-    search = Search(count, 4, block, int(min(budget, 1e9)))
+    backend: Backend, operator: Operator, count: int, residual: float, budget: float
+) -> tuple[Spectrum, bool]:
+    """To this share of each eigenvalue, and whether that took under `budget` vectors."""
+    size, block = operator.size, max(16 if backend.asynchronous else 3, count // 3)
+    search = Search(count, 2, block, int(min(budget, 1e9)))
     memory.require(
         8.0 * 3 * min(search.basis_for(count), size) * size,
         backend.memory_bytes(),
@@ -67,9 +66,13 @@ def top_pairs(
         "Pass a smaller n_components.",
     )
     with backend.iterating():
-        tolerance = Tolerance(1e-8, 1e-14, 0, RESIDUAL)
-        found, done = krylov(backend, Operator(size, apply, cost), search, tolerance)
-    return found.head(count) if done else None
+        found, done = krylov(backend, operator, search, Tolerance(1e-8, 1e-14, 0, residual))
+    return found.head(count), done
+
+
+def pairs_of_inverse(inverse: Callable[[Floats], Floats], size: int, count: int) -> Spectrum:
+    """The top ones, which stand well apart."""
+    return top_pairs(CPU, Operator(size, inverse, 300 * size), count, 1e-8, np.inf)[0]
 
 
 def without(vectors: Array, known: Array) -> Array:

@@ -135,7 +135,7 @@ def _by_iterating(
     similarities: Similarities, points: Floats, count: int, tol: float
 ) -> tuple[Floats, Floats, Floats]:
     backend, size = similarities.backend, len(points)
-    block = max(16, count // 2) if backend.asynchronous else max(4, count // 3)
+    block = max(16, count // 2) if backend.asynchronous else max(8, count // 3)
     search = Search(count, EXTRA_PAIRS, block, budget=max(size // 2, 200 * block))
     memory.require(
         8.0 * 3 * search.basis_for(count) * size,
@@ -147,16 +147,20 @@ def _by_iterating(
     single = points.dtype == np.float32
     tolerance = Tolerance(tol or (1e-4 if single else 1e-8), 1e-13, GRAM_NULL)
     tolerance = tolerance if tol else replace(tolerance, residual=1e-5 if single else 1e-8)
-    matrix = KernelMatrix(similarities, points)
-    means = backend.download(matrix.times(backend.xp.ones((1, size)) / size))[0]
-    require_finite(means, similarities.kernel)
-    with backend.iterating():
-        found, done = krylov(
-            backend, Operator(size, matrix.centred_times, size**2), search, tolerance
-        )
-    if done:
-        return found.values[:count], found.vectors[:count], means
-    matrix.kept.clear()
+    for dtype in (np.float32, np.float64)[not single or backend.has_long_sums :]:
+        matrix, cheap = KernelMatrix(similarities, points, dtype), dtype is np.float32
+        means, norm = matrix.measure()
+        if cheap and not 1e-15 < norm < math.inf:
+            continue
+        require_finite(means, similarities.kernel)
+        with backend.iterating():
+            operator = Operator(size, matrix.centred_times, size**2)
+            found, done = krylov(backend, operator, search, tolerance)
+        matrix.kept.clear()
+        # Rounding moves no eigenvalue by more than its own norm.
+        doubt, values = 8 * float(np.finfo(dtype).eps) * norm, found.values[:count]
+        if done and not (cheap and doubt > tolerance.variance * values[-1]):
+            return values, found.vectors[:count], means
     return _directly(similarities, points, count)
 
 

@@ -10,14 +10,16 @@ from scipy.sparse import csr_array
 
 from ..accuracy import Floats
 from ..axes import orient
-from ..backends import CPU
 from ..backends.base import Backend
+from ..solvers.krylov import Operator
 from ..sources.matrix import Array, name_place, spans
 from . import graphs
 from .points import each_part
 
 # Keeps the Laplacian of a nearly disconnected graph clear of singular.
 SHIFT = 1e-9
+# Iteration on the graph itself meets eigenvalues that are close together, so it must go far.
+RESIDUAL = 1e-10
 # Iteration takes about this many vectors for each step across the graph.
 VECTORS_PER_LEVEL = 30
 # A product is shared out in parts of about this many edges.
@@ -86,18 +88,16 @@ def _bottom(backend: Backend, graph: csr_array, null: Floats, count: int, widths
         def shifted(vectors: Array) -> Array:
             return graphs.without(2 * vectors + product(vectors), known)
 
-        if found := graphs.top_pairs(
-            backend, shifted, size, count, cost, max(affordable, 5 * usual)
-        ):
+        operator, budget = Operator(size, shifted, cost), max(affordable, 5 * usual)
+        found, done = graphs.top_pairs(backend, operator, count, RESIDUAL, budget)
+        if done:
             return found.vectors
     factors = graphs.factorised((1 + SHIFT) * scipy.sparse.eye_array(size) - graph, widths, 0)
 
     def inverse(vectors: Floats) -> Floats:
         return graphs.without(factors.solve(graphs.without(vectors, null).T).T, null)
 
-    found = graphs.top_pairs(CPU, inverse, size, count, 4 * factors.nnz, np.inf)
-    assert found
-    return found.vectors
+    return graphs.pairs_of_inverse(inverse, size, count).vectors
 
 
 def _product(backend: Backend, graph: csr_array) -> Callable[[Array], Array]:

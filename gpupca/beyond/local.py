@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from ..accuracy import Floats
 from ..axes import orient
-from ..backends import CPU
 from ..backends.base import Backend
 from ..sources.matrix import spans
 from . import graphs
@@ -82,11 +81,13 @@ def embed(neighbours: Floats, weights: Floats, count: int) -> tuple[Floats, floa
         return graphs.without(factors.solve(half_inverse(vectors).T).T, right)
 
     while missing := count + 1 - len(right):
-        found = graphs.top_pairs(CPU, inverse, size, missing, 8 * factors.nnz, np.inf)
-        assert found
+        found = graphs.pairs_of_inverse(inverse, size, missing)
         sound = found.vectors[: 1 + (found.residuals < SOUND * found.values)[1:].cumprod().sum()]
-        left = graphs.orthonormal(np.vstack([left, half_inverse(sound)]))
-        right = graphs.orthonormal(np.vstack([right, sound]))
+        # One more step takes out the roughness that would swamp so small an error.
+        right, left = (
+            graphs.orthonormal(np.vstack([right, inverse(sound)])),
+            graphs.orthonormal(np.vstack([left, half_inverse(sound)])),
+        )
     orient(coordinates := right[1:])
     return coordinates.T, float(np.square(A @ coordinates.T).sum()), len(pins)
 

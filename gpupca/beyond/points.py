@@ -30,9 +30,10 @@ def each_part[T](
     backend.run([job(share) for share in dealt(backend, list(parts), entries)])
 
 
-def tile_side(backend: Backend) -> int:
-    """Of a float64 square that fills a block."""
-    return math.isqrt(backend.block_bytes // 8)
+def tile_shape(backend: Backend) -> tuple[int, int]:
+    """Of a float64 block that is large enough to keep threads from queueing for the GIL."""
+    height = max(256, math.isqrt(backend.block_bytes // 32))
+    return height, 4 * height
 
 
 def common_gain(*tables: Floats) -> float:

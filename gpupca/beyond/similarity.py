@@ -1,5 +1,6 @@
 """Kernel functions, evaluated in float64 a tile at a time."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..accuracy import Floats
 from ..backends.base import Backend
 from ..sources.matrix import EVERY, Array, spans
 from ..sources.view import gains_for
-from .points import each_part, squared_distances, tile_side
+from .points import each_part, squared_distances, tile_shape
 
 # The reach is γ‖x − mean‖² at its largest. Below the first, an RBF kernel is so nearly constant
 # that its 1 would take its digits. Above the second, distances from products would lose theirs.
@@ -101,22 +102,22 @@ class Similarities:
         def fill(run: slice) -> None:
             matrix[run] = self.tile(self.left(rows[run]), EVERY)
 
-        length = max(16, tile_side(self.backend) ** 2 // self.size)
+        length = max(16, math.prod(tile_shape(self.backend)) // self.size)
         each_part(self.backend, spans(0, len(rows), length), matrix.size, fill)
         return matrix
 
     def times(self, rows: Floats, weights: Floats) -> Floats:
         """K(rows, points) · weights, on the host."""
-        backend, side = self.backend, tile_side(self.backend)
+        backend, shape = self.backend, tile_shape(self.backend)
         out, weights = np.empty((len(rows), weights.shape[1])), backend.upload(weights)
         axes = self.right.T @ weights if self.kernel.is_linear else None
 
         def fill(run: slice) -> None:
-            left, width = self.left(rows[run]), side**2 // (run.stop - run.start)
+            left, width = self.left(rows[run]), math.prod(shape) // (run.stop - run.start)
             terms = (self.tile(left, some) @ weights[some] for some in spans(0, self.size, width))
             out[run] = backend.download(sum(terms) if axes is None else left @ axes)
 
-        each_part(backend, spans(0, len(rows), side), len(rows) * self.size, fill)
+        each_part(backend, spans(0, len(rows), shape[0]), len(rows) * self.size, fill)
         return out
 
 
