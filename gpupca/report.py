@@ -1,9 +1,19 @@
-"""What a fit tells its caller: how it was done, and the variance table."""
+"""What a fit tells its caller: how it was done, the variance table, and warnings."""
 
+import os
+import sys
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
+
+
+def warn(message: str) -> None:
+    """From the caller's own line, however deep in the libraries this is."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in ("gpupca", "sklearn"))
+    folders = tuple(os.path.dirname(file) + os.sep for file in files if file)
+    warnings.warn(message, skip_file_prefixes=folders)
 
 
 @dataclass(frozen=True)

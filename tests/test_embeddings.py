@@ -22,9 +22,11 @@ def search(name, function, *arguments):
 
 
 def assert_nearest(found, distances):
-    assert (np.diff(np.sort(found, 1)) > 0).all()
-    expected = np.sort(distances, 1)[:, : found.shape[1]]
-    assert_allclose(np.sort(np.take_along_axis(distances, found, 1), 1), expected, rtol=2e-9)
+    count, squares = found.shape[1], distances**2
+    reach = np.sort(squares, 1)[:, count - 1, None]
+    tied = np.abs(squares - reach) <= 1e-9 * reach
+    expected = np.argsort(np.where(tied, reach, squares), 1, kind="stable")[:, :count]
+    assert_array_equal(found, np.sort(expected, 1))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -33,6 +35,7 @@ def test_neighbours_are_exact(kind, columns, count, backend, random):
     X = kind(random, 1700, columns)
     distances = scipy.spatial.distance.cdist(X, X)
     assert_nearest(search(backend, neighbours.nearest, X[50:], X[:50], count), distances[:50, 50:])
+    assert_nearest(search(backend, neighbours.nearest, X, X[:3], count), distances[:3])
     np.fill_diagonal(distances, np.inf)
     assert_nearest(search(backend, neighbours.nearest_others, X, count), distances)
 
@@ -93,7 +96,7 @@ def test_each_graph_gets_the_solver_that_suits_it(monkeypatch, backend, random):
     monkeypatch.setattr(
         graphs, "factorised", lambda A, *rest: sizes.append(A.shape[0]) or factorised(A, *rest)
     )
-    for X in roll(3000), random.standard_normal((2000, 20)) * np.linspace(2, 1, 20):
+    for X in roll(3000), random.standard_normal((3001, 20)) * np.linspace(2, 1, 20):
         model = SpectralEmbedding(n_neighbors=10, backend=backend).fit(X)
         laplacian, roots = scipy.sparse.csgraph.laplacian(model.affinity_matrix_, True, True)
         vectors = scipy.linalg.eigh(laplacian.toarray(), subset_by_index=(1, 2))[1]
@@ -144,6 +147,28 @@ def test_duplicate_points(kind, backend):
     assert np.abs(found[500:] - found[:20]).max() < 0.1 * found.std()
     with pytest.warns(UserWarning, match="drop duplicate rows"):
         assert np.isfinite(kind(n_neighbors=5, backend=backend).fit_transform(X.repeat(9, 0))).all()
+
+
+@pytest.mark.parametrize(("levels", "columns"), [(5, 6), (2, 20)])
+def test_a_row_is_placed_alike_in_any_batch_when_distances_tie(levels, columns, backend, random):
+    new, X = np.split(0.1 * random.integers(levels, size=(1500, columns)), [120])
+    model = LocallyLinearEmbedding(n_neighbors=10, backend=backend).fit(X)
+    for length in 1, 20:
+        parts = [model.transform(new[at : at + length]) for at in range(0, 120, length)]
+        assert_allclose(np.vstack(parts), model.transform(new), atol=1e-12)
+
+
+def test_warnings_point_at_the_callers_line():
+    with pytest.warns(UserWarning, match="groups") as caught:
+        LocallyLinearEmbedding(n_neighbors=2).fit_transform(np.eye(3).repeat(4, 0))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("gamma", [0.002, 0.3])
+def test_a_dense_affinity_by_either_solver(gamma, backend):
+    X, settings = roll(2000), {"affinity": "rbf", "gamma": gamma}
+    expected = sklearn.manifold.SpectralEmbedding(random_state=0, **settings).fit_transform(X)
+    assert angle(SpectralEmbedding(backend=backend, **settings).fit_transform(X), expected) < 1e-7
 
 
 def test_lle_without_regularisation(backend):

@@ -8,7 +8,7 @@ import sklearn.decomposition
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
-from gpupca import PCA, KernelPCA
+from gpupca import PCA, KernelPCA, load
 
 from .beyond import angle
 from .promise import KINDS, decaying
@@ -76,6 +76,24 @@ def test_a_linear_kernel_is_pca_whatever_the_offset(backend, random):
     model = KernelPCA(backend=backend)
     assert_allclose(np.abs(model.fit_transform(X)), np.abs(PCA().fit_transform(X)), atol=1e-6)
     assert_allclose(model.transform(X[:5]), model.fit_transform(X)[:5], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"kernel": "rbf"}, {"kernel": "poly", "degree": 1}], ids=str
+)
+def test_transform_agrees_with_the_fit_beside_an_outlier(settings, backend, random, tmp_path):
+    X = random.standard_normal((600, 12))
+    X[0, 0] = 99_999
+    model = KernelPCA(4, backend=backend, **settings)
+    scores = model.fit_transform(X)
+    model.save(tmp_path / "model.npz")
+    errors = np.abs(load(tmp_path / "model.npz").transform(X) - scores).max(0)
+    assert (errors < (1e-6 if settings else 1e-10) * np.abs(scores).max(0)).all()
+
+
+def test_a_saturated_kernel(random):
+    with pytest.warns(UserWarning, match="same for every pair"):
+        assert not KernelPCA(2, kernel="sigmoid").fit_transform(100 + random.random((30, 3))).any()
 
 
 @pytest.mark.parametrize("rows", [40, 500])

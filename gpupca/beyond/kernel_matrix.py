@@ -21,8 +21,12 @@ class KernelMatrix:
     Tiles are computed in float64, and then multiplied in `dtype`.
     """
 
-    def __init__(self, similarities: Similarities, points: Floats, dtype: Float) -> None:
-        self.similarities, self.points, self.backend = similarities, points, similarities.backend
+    def __init__(self, similarities: Similarities, dtype: Float) -> None:
+        self.similarities, self.backend, points = (
+            similarities,
+            similarities.backend,
+            similarities.points,
+        )
         self.size, (self.height, self.width) = len(points), tile_shape(self.backend)
         room, self.dtype = KEPT_SHARE * self.backend.memory_bytes(), dtype
         self.kept_from = self.size + self.height - math.sqrt(2 * room / np.dtype(dtype).itemsize)
@@ -41,7 +45,7 @@ class KernelMatrix:
         return self.backend.download(means) + self.level, math.sqrt(4 * float(sum(squares)))
 
     def centred_times(self, vectors: Array) -> Array:
-        images = self._times(vectors - vectors.mean(1)[:, None], id)
+        images = self._times(vectors - vectors.mean(1)[:, None], lambda _: None)
         return images - images.mean(1)[:, None]
 
     def _times(self, vectors: Array, look: Callable[[Array], object]) -> Array:
@@ -64,7 +68,7 @@ class KernelMatrix:
         xp, height, keeps = self.backend.xp, rows.stop - rows.start, rows.start >= self.kept_from
         # One large array gets large pages, which are far quicker to fill.
         store = xp.empty(height * (self.size - rows.start if keeps else self.width), self.dtype)
-        left, kept = self.similarities.left(self.points[rows]), []
+        left, kept = self.similarities.left(self.similarities.points[rows]), []
         for columns in (rows, *spans(rows.stop, self.size, self.width)):
             exact = self.similarities.tile(left, columns)
             start = keeps * height * (columns.start - rows.start)

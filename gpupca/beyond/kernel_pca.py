@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from .. import memory
 from ..accuracy import EPS, GRAM_NULL, Floats, Tolerance
-from ..axes import complete_axes, orient
+from ..axes import complete_axes, orient, signs_towards
 from ..backends.base import Backend
 from ..fit import fit
 from ..prices import scatter_bytes
 from ..problem import Settings
+from ..report import warn
 from ..solvers.dense import iterates
 from ..solvers.krylov import Operator, Search, krylov
 from ..sources.matrix import name_place, spans, wrap
@@ -33,6 +35,13 @@ class KernelAxes:
     """In rows."""
     means: Floats
     """Of the kernel matrix's columns, as `Similarities` that are to be centred give it."""
+    axes: Floats | None = None
+    """Of a linear kernel, in rows over its features."""
+
+    def without_zeros(self) -> Self:
+        live = np.count_nonzero(self.values)
+        axes = None if self.axes is None else self.axes[:live]
+        return type(self)(self.values[:live], self.vectors[:live], self.means, axes)
 
     def scores(self) -> Floats:
         """Of the fitted points."""
@@ -40,25 +49,24 @@ class KernelAxes:
 
     def weights_and_offsets(self) -> tuple[Floats, Floats]:
         """Other rows' scores are their kernel times the first, less the second."""
+        if self.axes is not None:
+            return self.axes.T, np.zeros(len(self.axes))
         weights = self.vectors.T / np.sqrt(np.where(self.values > 0, self.values, np.inf))
         weights -= weights.mean(0)
         return weights, self.means @ weights
 
 
-def solve(
-    backend: Backend, kernel: Kernel, points: Floats, count: int | None, tol: float, direct: bool
-) -> KernelAxes:
+def solve(similarities: Similarities, count: int | None, tol: float, direct: bool) -> KernelAxes:
     """The top `count` pairs or, for None, all that are positive. `direct` rules out iteration."""
-    size, similarities = len(points), Similarities(backend, kernel, points, to_centre=True)
+    kernel, points, size, axes = similarities.kernel, similarities.points, similarities.size, None
     if kernel.name == "precomputed":
-        require_symmetric(points, "kernel")
+        require_symmetric(points)
     if kernel.is_linear:
-        values, vectors = _by_pca(similarities, points, count, tol)
-        means = np.zeros(size)
+        (values, vectors, axes), means = _by_pca(similarities, count, tol), np.zeros(size)
     elif count and not direct and iterates(size, count + EXTRA_PAIRS):
-        values, vectors, means = _by_iterating(similarities, points, count, tol)
+        values, vectors, means = _by_iterating(similarities, count, tol)
     else:
-        values, vectors, means = _directly(similarities, points, count)
+        values, vectors, means = _directly(similarities, count)
     noise = size * EPS * np.abs(means).max()  # What centring leaves of a constant kernel.
     if kernel.name == "precomputed":
         noise += 2 * math.sqrt(size) * float(np.finfo(points.dtype).eps) * largest(points)
@@ -70,15 +78,23 @@ def solve(
             f"positive eigenvalues, and n_components={count} reaches {values[-1]:.3g}. Ask for at "
             f"most {live}, or None for all that are positive."
         )
+    if not live and (points != points[0]).any():
+        warn(
+            f"The {kernel.name} kernel is the same for every pair of rows, so all scores are 0. "
+            "Standardise X, or change gamma."
+        )
     count = live if count is None else count
-    vectors = complete_axes(vectors[:live], count)
-    orient(vectors)
-    return KernelAxes(np.append(values[:live], np.zeros(count - live)), vectors, means)
+    oriented = complete_axes(vectors[:live].copy(), count)
+    orient(oriented)
+    if axes is not None:
+        signs = signs_towards(vectors[:live], oriented)[:, None]
+        axes = np.pad(axes[:live] * signs, [(0, count - live), (0, 0)])
+    return KernelAxes(np.append(values[:live], np.zeros(count - live)), oriented, means, axes)
 
 
 def ridge(backend: Backend, kernel: Kernel, scores: Floats, points: Floats, alpha: float) -> Floats:
     """The dual coefficients that predict the points from their scores (Bakır and others 2004)."""
-    matrix = Similarities(backend, kernel, scores, to_centre=False).whole(scores)
+    matrix = Similarities(kernel, scores, to_centre=False).on(backend).whole(scores)
     diagonal = backend.xp.arange(len(scores))
     matrix[diagonal, diagonal] += alpha
     try:
@@ -106,35 +122,36 @@ def require_finite(found: Floats, kernel: Kernel) -> Floats:
     return found
 
 
-def require_symmetric(matrix: Floats, what: str) -> None:
+def require_symmetric(matrix: Floats) -> None:
     size, limit = len(matrix), 1e-5 * largest(matrix)
     for rows in spans(0, size, 128):
         if (odd := np.abs(matrix[rows, rows.start :] - matrix[rows.start :, rows].T) > limit).any():
             row, column = (rows.start + int(at) for at in np.unravel_index(odd.argmax(), odd.shape))
             raise ValueError(
-                f"A precomputed {what} must be symmetric, but X differs from its transpose at "
+                f"A precomputed kernel must be symmetric, but X differs from its transpose at "
                 f"{name_place((row, column), None, True)}. Pass (X + X.T) / 2."
             )
 
 
 def _by_pca(
-    similarities: Similarities, points: Floats, count: int | None, tol: float
-) -> tuple[Floats, Floats]:
+    similarities: Similarities, count: int | None, tol: float
+) -> tuple[Floats, Floats, Floats]:
     """A linear kernel's eigenvectors are PCA's scores, so its matrix is never made."""
-    features, backend = wrap(similarities.features(points)), similarities.backend
-    if len(points) == 1:
-        return np.zeros(1), np.ones((1, 1))
-    count = count and min(count, *points.shape)
+    features, backend = wrap(similarities.features(similarities.points)), similarities.backend
+    if similarities.size == 1:
+        return np.zeros(1), np.ones((1, 1)), np.zeros(features.shape)
+    count = count and min(count, *features.shape)
     settings = Settings(count, True, False, "auto", tol or 1e-12, None, 10, 0, backend.name, False)
-    scores = fit(features, None, settings).model.transform(backend, features).T
+    model = fit(features, None, settings).model
+    scores = model.transform(backend, features).T
     values = np.einsum("ij,ij->i", scores, scores)
-    return values, scores / np.sqrt(np.where(values > 0, values, 1))[:, None]
+    return values, scores / np.sqrt(np.where(values > 0, values, 1))[:, None], model.axes
 
 
 def _by_iterating(
-    similarities: Similarities, points: Floats, count: int, tol: float
+    similarities: Similarities, count: int, tol: float
 ) -> tuple[Floats, Floats, Floats]:
-    backend, size = similarities.backend, len(points)
+    backend, size = similarities.backend, similarities.size
     block = max(16, count // 2) if backend.asynchronous else max(8, count // 3)
     search = Search(count, EXTRA_PAIRS, block, budget=max(size // 2, 200 * block))
     memory.require(
@@ -144,11 +161,11 @@ def _by_iterating(
         "Pass a smaller n_components.",
     )
     # Scores of the fitted rows are read off the vectors, so those need more digits than PCA's.
-    single = points.dtype == np.float32
-    tolerance = Tolerance(tol or (1e-4 if single else 1e-8), 1e-13, GRAM_NULL)
+    single = similarities.points.dtype == np.float32
+    tolerance = Tolerance(tol or (1e-4 if single else 1e-8), 1e-15, GRAM_NULL)
     tolerance = tolerance if tol else replace(tolerance, residual=1e-5 if single else 1e-8)
-    for dtype in (np.float32, np.float64)[not single or backend.has_long_sums :]:
-        matrix, cheap = KernelMatrix(similarities, points, dtype), dtype is np.float32
+    for cheap in (True, False) if single and not backend.has_long_sums else (False,):
+        matrix = KernelMatrix(similarities, dtype := np.float32 if cheap else np.float64)
         means, norm = matrix.measure()
         if cheap and not 1e-15 < norm < math.inf:
             continue
@@ -161,20 +178,18 @@ def _by_iterating(
         doubt, values = 8 * float(np.finfo(dtype).eps) * norm, found.values[:count]
         if done and not (cheap and doubt > tolerance.variance * values[-1]):
             return values, found.vectors[:count], means
-    return _directly(similarities, points, count)
+    return _directly(similarities, count)
 
 
-def _directly(
-    similarities: Similarities, points: Floats, count: int | None
-) -> tuple[Floats, Floats, Floats]:
-    backend, size = similarities.backend, len(points)
+def _directly(similarities: Similarities, count: int | None) -> tuple[Floats, Floats, Floats]:
+    backend, size = similarities.backend, similarities.size
     memory.require(
         scatter_bytes(size, size),
         backend.memory_bytes(),
         f"Solving the whole kernel matrix of {size:,} rows for {count or 'all'} components",
         "Pass a small n_components with eigen_solver='auto', which works a tile at a time.",
     )
-    matrix = similarities.whole(points)
+    matrix = similarities.whole(similarities.points)
     means = matrix.mean(1)
     matrix -= means[:, None]
     matrix -= means - means.mean()

@@ -1,6 +1,5 @@
 """Linear discriminant analysis: from rows or totals to the covariance, and so to discriminants."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from .. import memory
 from ..accuracy import Floats
 from ..backends.base import Backend
+from ..report import warn
 from ..sources.inputs import as_host
 from ..sources.matrix import Matrix
 from .classes import ClassTotals, each_class, lone_totals, residuals, weighted_mean
@@ -158,11 +158,10 @@ def _concluded(
 ) -> Solution:
     classes, columns = means.shape
     if whitening.hides(means - weighted_mean(priors, means)):
-        warnings.warn(
+        warn(
             f"The scatter within classes is singular: it has rank {len(whitening.values)} of "
             f"{columns}. The classes also differ along directions in which none varies, and those "
-            "are left out. To use them, pass solver='eigen' with shrinkage='auto' or a share.",
-            stacklevel=2,
+            "are left out. To use them, pass solver='eigen' with shrinkage='auto' or a share."
         )
     found = Discriminants.of(backend, whitening, means, priors, between, settings.tol)
     count = int(settings.n_components or min(classes - 1, columns))
@@ -173,7 +172,7 @@ def _priors(counts: Floats, settings: Settings) -> Floats:
     if settings.priors is None:
         return counts / counts.sum()
     if abs(settings.priors.sum() - 1) > 1e-5:
-        warnings.warn("The priors do not sum to 1, so they are rescaled to.", stacklevel=2)
+        warn("The priors do not sum to 1, so they are rescaled to.")
     return settings.priors / settings.priors.sum()
 
 

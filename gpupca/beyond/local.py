@@ -25,8 +25,14 @@ def barycentres(
     backend: Backend, points: Floats, queries: Floats, neighbours: Floats, reg: float
 ) -> Floats:
     """For each query, the weights that add up to 1 and best rebuild it from its neighbours."""
-    xp, gain, count = backend.xp, common_gain(points, queries), neighbours.shape[1]
-    table, weights = backend.upload(points), np.empty(neighbours.shape)
+    xp, count = backend.xp, neighbours.shape[1]
+    if neighbours.size < len(points):
+        points, neighbours = (
+            points[neighbours.ravel()],
+            np.arange(neighbours.size).reshape(-1, count),
+        )
+    table, gain = backend.upload(points), common_gain(points, queries)
+    weights = np.empty(neighbours.shape)
 
     def solve(rows: slice) -> None:
         gaps = table[backend.upload(neighbours[rows])].astype(np.float64, copy=False) * gain

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import scipy.spatial
 
 from ..accuracy import Floats
 from ..backends.base import Backend, Job
@@ -46,8 +47,15 @@ def largest(table: Floats) -> float:
     return float(np.maximum(table.max(), -table.min()))
 
 
+def rough_centre(points: Floats) -> Floats:
+    """The median of a few rows, which an outlier cannot move."""
+    return np.median(points[:: max(1, len(points) // 64)], 0)
+
+
 def squared_distances(rows: Array, points: Array) -> Array:
     """From differences, which is slow but loses nothing to cancellation."""
+    if isinstance(rows, np.ndarray):
+        return scipy.spatial.distance.cdist(rows, points, "sqeuclidean")
     total = (rows[:, :1] - points[:, :1].T) ** 2
     for at in range(1, rows.shape[1]):
         total += (rows[:, at : at + 1] - points[:, at : at + 1].T) ** 2

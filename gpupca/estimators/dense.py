@@ -36,10 +36,14 @@ class DenseEstimator(BaseEstimator):
 
     def _matrix(self, X: Any) -> Matrix:
         name = type(self).__name__
-        if is_one_shot(X) or isinstance(matrix := as_source(X), Parts):
+        if (
+            isinstance(X, str | os.PathLike)
+            or is_one_shot(X)
+            or isinstance(matrix := as_source(X), Parts)
+        ):
             raise TypeError(
-                f"{name} takes one array or DataFrame that is in memory, not a {type(X).__name__} "
-                "of batches or parts. Join them, or reduce them with PCA first."
+                f"{name} takes one array or DataFrame that is in memory, but X is a "
+                f"{type(X).__name__}. Load it into one, or reduce it with PCA first."
             )
         if matrix.fill is not None:
             raise TypeError(

@@ -130,25 +130,25 @@ class LinearDiscriminantAnalysis(ClassifierMixin, DenseTransformer):
         """
         settings, matrix, old = self._settings(), self._matrix(X), self._totals
         y = as_labels(y, matrix.shape[0])
-        known = classes_of(y) if classes is None else classes_of(as_labels(classes, None))
-        state = describe_columns(X, matrix) | {"_single": True}
-        if "classes_" in vars(self):
-            require_same_columns(self, X, matrix)
-            state = {name: value for name, value in vars(self).items() if name not in _RESULTS}
-            known = merged(self.classes_, known)
+        known = classes_of(y if classes is None else np.array(list(as_host(classes))))
+        state = {name: value for name, value in vars(self).items() if name not in _RESULTS}
         lda.require_continuable(settings, old, is_fitted="classes_" in state)
+        if old is None:
+            state |= describe_columns(X, matrix) | {"_single": True}
+        else:
+            require_same_columns(self, X, matrix)
+            known = merged(self.classes_, known)
         backend = self._choose(matrix, matrix.size * matrix.shape[1] / 2)
         work = partial(lda.batch_totals, backend, matrix, places_in(known, y), len(known), settings)
         totals = backend.perform(work)
         if old is not None:
             totals = old.widened(places_in(known, self.classes_), len(known)) + totals
         state["_single"] &= matrix.result_dtype is np.float32
-        kept = {name: value for name, value in vars(self).items() if name not in _RESULTS}
-        self.__dict__ = kept | state | {"classes_": known, "_totals": totals, "_unsolved": settings}
+        self.__dict__ = state | {"classes_": known, "_totals": totals, "_unsolved": settings}
         return self
 
     def transform(self, X: Any) -> Array:
-        """Scores along the discriminants, with variance 1 within classes."""
+        """Scores along the discriminants, which whiten the covariance within classes."""
         matrix, solution = self._new_rows(X), self._solution
         axes = solution.found.scalings[:, : solution.count]
         heights = solution.found.centre @ axes * (not solution.is_centred)

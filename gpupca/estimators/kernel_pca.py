@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -43,7 +43,9 @@ class KernelPCA(DenseTransformer):
     remove_zero_eig : bool, default=False
     copy_X : bool, default=True
         If False, X_fit_ may be the caller's own array.
-    kernel_params, max_iter, iterated_power, random_state, n_jobs
+    kernel_params : None
+        Not supported, like the callable kernels that it is for.
+    max_iter, iterated_power, random_state, n_jobs
         Have no effect.
     backend : "auto", "cpu", "cuda" or "cuda:N", default="auto"
 
@@ -83,7 +85,7 @@ class KernelPCA(DenseTransformer):
         "n_jobs": JOBS,
         "backend": BACKEND,
     }
-    _kernel: Kernel
+    _similarities: Similarities
     _axes: KernelAxes
 
     def __init__(
@@ -140,7 +142,7 @@ class KernelPCA(DenseTransformer):
         if self.kernel == "precomputed":  # scikit-learn reports NaN before a wrong width.
             host_points(self._matrix(X))
         matrix = self._new_rows(X)
-        return self._apply(matrix, self.X_fit_, *self._axes.weights_and_offsets(), to_centre=True)
+        return self._apply(matrix, self._similarities, *self._axes.weights_and_offsets())
 
     @property
     def inverse_transform(self) -> Callable[[Any], Array]:
@@ -161,7 +163,8 @@ class KernelPCA(DenseTransformer):
                 f"X has {matrix.shape[1]} columns, but inverse_transform takes scores, which have "
                 f"{self._n_features_out}. Pass what transform returned."
             )
-        return self._apply(matrix, self._axes.scores(), self.dual_coef_, 0, to_centre=False)
+        among_scores = Similarities(self._similarities.kernel, self._axes.scores(), to_centre=False)
+        return self._apply(matrix, among_scores, self.dual_coef_, 0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -189,85 +192,82 @@ class KernelPCA(DenseTransformer):
         products = rows * (columns**2 if kernel.is_linear else rows * each_pair)
         backend = self._choose(matrix, products)
 
+        similarities = _prepared(kernel, points)
+
         def solve() -> tuple[KernelAxes, Floats | None]:
             if self.fit_inverse_transform:
                 kernel_pca.require_ridge_room(backend, rows)
             direct = self.eigen_solver == "dense"
-            axes = kernel_pca.solve(backend, kernel, points, count, float(self.tol), direct)
-            if self.remove_zero_eig:
-                live = axes.values > 0
-                axes = replace(axes, values=axes.values[live], vectors=axes.vectors[live])
+            axes = kernel_pca.solve(similarities.on(backend), count, float(self.tol), direct)
+            axes = axes.without_zeros() if self.remove_zero_eig else axes
             if not self.fit_inverse_transform:
                 return axes, None
             return axes, kernel_pca.ridge(backend, kernel, axes.scores(), points, float(self.alpha))
 
-        results = self._results(kernel, points, *backend.perform(solve))
+        results = _attributes(similarities, *backend.perform(solve))
         self._replace_results(describe_columns(X, matrix) | results)
         return matrix
 
     def _apply(
-        self,
-        matrix: Matrix,
-        points: Floats,
-        weights: Floats,
-        offsets: Floats | int,
-        to_centre: bool,
+        self, matrix: Matrix, similarities: Similarities, weights: Floats, offsets: Floats | int
     ) -> Array:
         backend, rows = backends.choose_for_rows(self.backend, matrix.device), host_points(matrix)
         memory.require_result(len(rows), weights.shape[1], np.float64, memory.host_bytes())
-
-        def multiply() -> Floats:
-            return Similarities(backend, self._kernel, points, to_centre).times(rows, weights)
-
-        found = kernel_pca.require_finite(backend.perform(multiply), self._kernel)
+        found = backend.perform(lambda: similarities.on(backend).times(rows, weights))
+        kernel_pca.require_finite(found, similarities.kernel)
         return self._returned(found - offsets, matrix)
 
-    @staticmethod
-    def _results(
-        kernel: Kernel, points: Floats, axes: KernelAxes, dual: Floats | None
-    ) -> dict[str, Any]:
-        if not axes.values.max(initial=0) < np.finfo(points.dtype).max:
-            raise ValueError(
-                f"The kernel has an eigenvalue of {axes.values[0]:.3g}, which {points.dtype} "
-                "cannot hold. Rescale X, lower gamma, or pass float64."
-            )
-        results = {
-            "eigenvalues_": axes.values.astype(points.dtype),
-            "eigenvectors_": axes.vectors.T.astype(points.dtype, order="C"),
-            "X_fit_": points,
-            "gamma_": kernel.gamma,
-            "_kernel": kernel,
-            "_axes": axes,
-        }
-        if dual is not None:
-            results |= {
-                "dual_coef_": dual,
-                "X_transformed_fit_": axes.scores().astype(points.dtype),
-            }
-        return results
-
     def _pack(self) -> Archive:
-        axes, arrays = self._axes, {"points": self.X_fit_}
+        axes, arrays = self._axes, {"points": self._similarities.points}
         arrays |= {"eigenvalues": axes.values, "eigenvectors": axes.vectors, "means": axes.means}
+        if axes.axes is not None:
+            arrays["axes"] = axes.axes
         if inverts := hasattr(self, "dual_coef_"):
             arrays["dual_coef"] = self.dual_coef_
-        return Archive({"kernel": asdict(self._kernel), "inverts": inverts}, arrays)
+        return Archive({"kernel": asdict(self._similarities.kernel), "inverts": inverts}, arrays)
 
     def _unpack(self, archive: Archive) -> None:
         self._require_valid()
-        kernel = Kernel(**archive.field("kernel", dict))
-        self._like(kernel)._require_valid()
-        points = archive.finite("points", None, self.n_features_in_)
+        kernel, features = Kernel(**archive.field("kernel", dict)), self.n_features_in_
+        numbers = {name: value for name, value in asdict(kernel).items() if name != "name"}
+        KernelPCA(kernel=kernel.name, **numbers)._require_valid()
+        points = archive.finite("points", None, features)
         values = archive.finite("eigenvalues", None, least=0)
-        vectors = archive.finite("eigenvectors", len(values), len(points))
-        axes = KernelAxes(values, vectors, archive.finite("means", len(points)))
-        dual = (
-            archive.finite("dual_coef", *points.shape) if archive.field("inverts", bool) else None
+        axes = KernelAxes(
+            values,
+            archive.finite("eigenvectors", len(values), len(points)),
+            archive.finite("means", len(points)),
+            archive.finite("axes", len(values), features) if kernel.is_linear else None,
         )
-        self.__dict__.update(self._results(kernel, points, axes, dual))
+        inverts = archive.field("inverts", bool)
+        dual = archive.finite("dual_coef", *points.shape) if inverts else None
+        self.__dict__.update(_attributes(_prepared(kernel, points), axes, dual))
 
-    @staticmethod
-    def _like(kernel: Kernel) -> "KernelPCA":
-        return KernelPCA(
-            kernel=kernel.name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0
+
+def _prepared(kernel: Kernel, points: Floats) -> Similarities:
+    return backends.CPU.perform(partial(Similarities, kernel, points, to_centre=True))
+
+
+def _attributes(
+    similarities: Similarities, axes: KernelAxes, dual: Floats | None
+) -> dict[str, Any]:
+    points = similarities.points
+    if not axes.values.max(initial=0) < np.finfo(points.dtype).max:
+        raise ValueError(
+            f"The kernel has an eigenvalue of {axes.values[0]:.3g}, which {points.dtype} "
+            "cannot hold. Rescale X, lower gamma, or pass float64."
         )
+    results = {
+        "eigenvalues_": axes.values.astype(points.dtype),
+        "eigenvectors_": axes.vectors.T.astype(points.dtype, order="C"),
+        "X_fit_": points,
+        "gamma_": similarities.kernel.gamma,
+        "_similarities": similarities,
+        "_axes": axes,
+    }
+    if dual is not None:
+        results |= {
+            "dual_coef_": dual,
+            "X_transformed_fit_": axes.scores().astype(points.dtype),
+        }
+    return results

@@ -69,6 +69,6 @@ def unpack_classes(archive: Archive) -> Floats:
 
 
 def _is_label(value: Any) -> bool:
-    return isinstance(value, str | int | np.integer) or (
+    return isinstance(value, str | int | np.integer | np.bool_) or (
         isinstance(value, float) and value == value
     )

@@ -1,6 +1,5 @@
 """The LocallyLinearEmbedding estimator."""
 
-import warnings
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from ..accuracy import Floats
 from ..archive import Archive
 from ..backends import CPU, Backend
 from ..beyond import local, neighbours
+from ..report import warn
 from ..sources.matrix import Array, Matrix
 from .columns import describe_columns
 from .dense import DenseTransformer, host_points, require_more_rows
@@ -152,12 +152,11 @@ class LocallyLinearEmbedding(DenseTransformer):
             lambda: local.embed(near, weights, int(self.n_components))
         )
         if groups > 1:
-            warnings.warn(
+            warn(
                 f"With n_neighbors={self.n_neighbors}, {groups:,} groups of rows have no "
                 f"neighbours outside themselves, so {min(groups - 1, self.n_components)} of the "
                 f"{self.n_components} coordinates only tell such groups apart. Raise n_neighbors, "
-                "drop duplicate rows, or embed each cluster alone.",
-                stacklevel=3,
+                "drop duplicate rows, or embed each cluster alone."
             )
         results = {
             "embedding_": found.astype(points.dtype, order="C"),

@@ -1,20 +1,19 @@
 """The SpectralEmbedding estimator."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse import csr_array
 from sklearn import get_config
 
 from .. import memory
 from ..accuracy import Floats
 from ..backends import Backend
-from ..beyond import laplacian, neighbours
+from ..beyond import affinities, laplacian, neighbours
 from ..beyond.graphs import EDGE_BYTES
 from ..beyond.similarity import Kernel, Similarities
-from ..sources.inputs import as_matrix, is_sparse
+from ..report import warn
+from ..sources.inputs import as_matrix
 from ..sources.matrix import Array, Matrix
 from .columns import describe_columns
 from .dense import DenseEstimator, host_points, require_more_rows, require_square
@@ -105,9 +104,7 @@ class SpectralEmbedding(DenseEstimator):
 
     def _fit(self, X: Any) -> Matrix:
         self._require_valid()
-        matrix = (
-            as_matrix(X) if self.affinity == "precomputed" and is_sparse(X) else self._matrix(X)
-        )
+        matrix = as_matrix(X) if self.affinity == "precomputed" else self._matrix(X)
         rows, columns = matrix.shape
         require_more_rows(rows, "n_components", self.n_components)
         near = self.affinity == "nearest_neighbors"
@@ -126,11 +123,10 @@ class SpectralEmbedding(DenseEstimator):
                 "nearest_neighbors": "Raise n_neighbors, drop duplicate rows",
                 "rbf": "Lower gamma",
             }
-            warnings.warn(
+            warn(
                 f"Graph is not fully connected: it is in {pieces:,} pieces, whose places in the "
                 f"embedding say nothing of how far apart they are. "
-                f"{cures.get(self.affinity, 'Add edges between them')}, or embed each piece alone.",
-                stacklevel=3,
+                f"{cures.get(self.affinity, 'Add edges between them')}, or embed each piece alone."
             )
         results["embedding_"] = found.astype(matrix.result_dtype, order="C")
         self._replace_results(describe_columns(X, matrix) | results)
@@ -138,7 +134,7 @@ class SpectralEmbedding(DenseEstimator):
 
     def _graph(
         self, backend: Backend, matrix: Matrix, count: int, edges: float
-    ) -> tuple[csr_array, dict[str, Any]]:
+    ) -> tuple[affinities.Affinity, dict[str, Any]]:
         """The affinities, and the attributes that describe them."""
         rows, columns = matrix.shape
         if self.affinity == "nearest_neighbors":
@@ -146,24 +142,26 @@ class SpectralEmbedding(DenseEstimator):
                 require_more_rows(rows, "n_neighbors", count)
             neighbours.require_room(rows, count)
             others = neighbours.nearest_others(backend, host_points(matrix), count - 1)
-            graph = laplacian.neighbour_graph(others)
+            graph = affinities.of_neighbours(others)
             as_array = get_config()["sparse_interface"] == "sparray"
             shown = graph if as_array else scipy.sparse.csr_matrix(graph)
             return graph, {"affinity_matrix_": shown, "n_neighbors_": count}
         memory.require(
-            EDGE_BYTES * edges,
+            edges * (affinities.ENTRY_BYTES if matrix.fill is None else EDGE_BYTES),
             memory.host_bytes(),
             f"An affinity between {edges:,.0f} pairs of rows",
             "Use affinity='nearest_neighbors' with a small n_neighbors.",
         )
         if self.affinity == "rbf":
             gamma, points = 1 / columns if self.gamma is None else self.gamma, host_points(matrix)
-            similarities = Similarities(backend, Kernel("rbf", float(gamma), 0, 0), points, False)
+            similarities = Similarities(Kernel("rbf", float(gamma), 0, 0), points, False).on(
+                backend
+            )
             shown = backend.download(similarities.whole(points))
-            return laplacian.symmetric(shown)[0], {"affinity_matrix_": shown, "gamma_": gamma}
+            return shown, {"affinity_matrix_": shown, "gamma_": gamma}
         matrix.require_finite()
         require_square(matrix.shape, "affinity")
-        graph, was_symmetric = laplacian.symmetric(shown := matrix.host_data())
+        graph, was_symmetric = affinities.symmetric(shown := matrix.host_data())
         if not was_symmetric:
-            warnings.warn("X is not symmetric, so (X + X.T) / 2 is used.", stacklevel=6)
+            warn("X is not symmetric, so (X + X.T) / 2 is used.")
         return graph, {"affinity_matrix_": shown}

@@ -70,7 +70,16 @@ def _modules():
     functions = [
         *["abs", "arange", "ascontiguousarray", "bincount", "concatenate", "einsum", "eye"],
         *["isfinite", "multiply", "ones", "sin", "sqrt", "stack", "triu", "where", "zeros"],
-        *["argpartition", "argsort", "exp", "expm1", "subtract", "take_along_axis", "tanh"],
+        *[
+            "argpartition",
+            "argsort",
+            "exp",
+            "expm1",
+            "partition",
+            "subtract",
+            "take_along_axis",
+            "tanh",
+        ],
     ]
     routines = np.linalg.eigh, np.linalg.qr, np.linalg.solve, arrays.svd
     solvers = {routine.__name__: arrays.solver(routine) for routine in routines}

@@ -161,7 +161,7 @@ def _method(name):
 
 _METHODS = ["all", "astype", "copy", "diagonal", "max", "mean", "min", "reshape", "sum"]
 _METHODS += ["trace", "view"]
-_METHODS += [f"__{name}__" for name in ("and", "ge", "gt", "le", "lt", "neg")]
+_METHODS += [f"__{name}__" for name in ("and", "ge", "gt", "invert", "le", "lt", "neg")]
 for _name in ["add", "sub", "mul", "truediv", "pow"]:
     _METHODS += [f"__{_name}__", f"__r{_name}__", f"__i{_name}__"]
 for _name in _METHODS:
