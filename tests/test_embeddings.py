@@ -171,6 +171,13 @@ def test_a_dense_affinity_by_either_solver(gamma, backend):
     assert angle(SpectralEmbedding(backend=backend, **settings).fit_transform(X), expected) < 1e-7
 
 
+def test_copies_of_a_row_do_not_widen_the_graph():
+    X = np.vstack([np.zeros((3000, 1)), np.arange(1.0, 300)[:, None] ** 1.01])
+    graph = SpectralEmbedding(n_neighbors=6).fit(X).affinity_matrix_
+    graph.setdiag(0)
+    assert graphs.level_widths(graph, np.zeros(len(X), int), directed=True).max() < 20
+
+
 def test_lle_without_regularisation(backend):
     with pytest.raises(ValueError, match="Raise reg"):
         LocallyLinearEmbedding(n_neighbors=9, reg=0, backend=backend).fit(roll(100))

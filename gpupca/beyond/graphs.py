@@ -18,6 +18,8 @@ from ..sources.matrix import Array
 
 # Below this width, SuperLU is a quarter quicker with small panels.
 NARROW = 1000
+# A hub is named by this many times as many nodes as the usual one.
+HUB = 20
 # The most that making and solving a graph holds for each of its edges.
 EDGE_BYTES = 70.0
 
@@ -35,7 +37,11 @@ def level_widths(graph: csr_array, labels: Floats, directed: bool) -> Floats:
     ends, behind = [1], position[parents[order[1:]]]
     while ends[-1] < len(order):
         ends.append(1 + int(behind.searchsorted(ends[-1])))
-    return np.diff(ends, prepend=0).astype(np.float64)
+    # Copies of a row all name the first few, so they fill in nothing.
+    named = np.bincount(graph.indices, minlength=len(labels))
+    is_hub = named > HUB * named.mean()
+    counted = is_hub | (abs(graph) @ ~is_hub > 0) if is_hub.any() else ~is_hub
+    return np.add.reduceat(counted[order], [0, *ends[:-1]], dtype=np.float64)
 
 
 def factorised(matrix: csr_array, widths: Floats, pivots: float) -> Any:
