@@ -11,6 +11,7 @@ import sklearn.manifold
 
 import gpupca
 
+from .. import measure
 from ..race import race
 from ..records import Case
 from ..workloads import Workload
@@ -27,7 +28,8 @@ def beyond(options):
         X, models = data[0], (getattr(gpupca, kind.__name__)(**settings), kind(**settings))
         case = Case("beyond", name, f"{len(X):,} × {X.shape[1]:,} {X.dtype}, {what}", TARGET)
         ours, theirs = (partial(model.fit, *data) for model in models)
-        race(case, ours, [{"scikit-learn": theirs}], options.repeats)
+        # Tracing memory would nearly double the time of scikit-learn's loops over rows.
+        race(case, ours, [{"scikit-learn": theirs}], options.repeats, watch=measure.unwatched)
         angle = scipy.linalg.subspace_angles(*map(_axes, models)).max()
         case.ours.accurate = bool(angle < WIDEST_ANGLE)
         case.note = f"spans differ by {angle:.0e} radians"
@@ -57,11 +59,13 @@ def _cases(share):
     y = random.integers(CLASSES, size=len(X))
     X += random.normal(0, 0.02, (CLASSES, 512)).astype(X.dtype)[y]
     yield sklearn.discriminant_analysis.LinearDiscriminantAnalysis, {}, f"{CLASSES} classes", [X, y]
-    for columns in (3, 100):
-        X = _roll(max(1000, int(20_000 * share)), columns)
-        yield sklearn.manifold.LocallyLinearEmbedding, {"n_neighbors": 12}, "a Swiss roll", [X]
-        for settings in {"n_neighbors": 12}, {}:
-            yield sklearn.manifold.SpectralEmbedding, settings, "a Swiss roll", [X]
+    for kind, settings in [
+        (sklearn.manifold.LocallyLinearEmbedding, {"n_neighbors": 12}),
+        (sklearn.manifold.SpectralEmbedding, {"n_neighbors": 12}),
+        (sklearn.manifold.SpectralEmbedding, {}),
+    ]:
+        for columns in (3, 100):
+            yield kind, settings, "a Swiss roll", [_roll(max(1000, int(20_000 * share)), columns)]
 
 
 def _roll(rows, columns):
