@@ -138,11 +138,12 @@ def test_log_probabilities_do_not_underflow():
     assert_allclose(model.predict_log_proba([[1004]]), [[-6000, 0]])
 
 
-def test_priors(random):
+def test_priors(random, tmp_path):
     X, y = classed(random, 100, 3, 2)
     with pytest.warns(UserWarning, match="do not sum to 1"):
         assert_allclose(LDA(priors=[1, 3]).fit(X, y).priors_, [0.25, 0.75])
-    assert LDA(priors=[0, 1]).fit(X, y).predict(X).all()
+    LDA(priors=pd.Series([0, 1])).fit(X, y).save(tmp_path / "lda.npz")
+    assert gpupca.load(tmp_path / "lda.npz").predict(X).all()
     with pytest.raises(ValueError, match="3 entries, but there are 2 classes"):
         LDA(priors=[0.2, 0.3, 0.5]).fit(X, y)
 

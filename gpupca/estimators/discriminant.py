@@ -1,7 +1,6 @@
 """The LinearDiscriminantAnalysis estimator."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -16,13 +15,13 @@ from ..accuracy import Floats
 from ..archive import Archive
 from ..beyond import lda
 from ..beyond.classes import ClassTotals
-from ..beyond.discriminants import Discriminants
 from ..model import checked_product
 from ..sources.inputs import as_host
 from ..sources.matrix import Array, Matrix
 from ..sources.view import View
 from .columns import describe_columns, require_same_columns, wants_frame
 from .dense import DenseTransformer, like_given
+from .discriminant_archive import pack, unpack_solution, unpack_totals
 from .labels import as_labels, classes_of, merged, pack_classes, places_in, unpack_classes
 from .rules import BACKEND, COUNT, FLAG, SIZE, Rule, either, one_of
 
@@ -215,10 +214,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, DenseTransformer):
 
     def _product(self, matrix: Matrix, slopes: Floats, heights: Floats) -> Array:
         """(X − centre) · slopesᵀ + heights, where X is."""
-        backend, centre = (
-            backends.choose_for_rows(self.backend, matrix.device),
-            self._solution.found.centre,
-        )
+        backend = backends.choose_for_rows(self.backend, matrix.device)
+        centre = self._solution.found.centre
         view, finite = View(matrix, centre, 0 * centre, np.ones(len(centre))), np.isfinite(heights)
 
         def multiply() -> Array:
@@ -238,29 +235,18 @@ class LinearDiscriminantAnalysis(ClassifierMixin, DenseTransformer):
     def _pack(self) -> Archive:
         with suppress(NotFittedError):  # Totals that are too few to solve can still carry on.
             self._catch_up()
-        solution, totals = vars(self).get("_solution"), self._totals
-        header = pack_classes(self.classes_) | {"single": self._single}
-        header |= {"solved": solution is not None, "totals": totals is not None}
-        arrays: dict[str, Floats] = {}
-        if solution is not None:
-            header |= {"n_components": solution.count, "centred": solution.is_centred}
-            arrays |= asdict(solution.found) | {"means": solution.means, "priors": solution.priors}
-            if solution.covariance is not None:
-                arrays["covariance"] = solution.covariance
-        if totals is not None:
-            arrays |= {f"totals_{name}": np.asarray(part) for name, part in vars(totals).items()}
-        return Archive(header, arrays)
+        archive = pack(vars(self).get("_solution"), self._totals)
+        archive.header |= pack_classes(self.classes_) | {"single": self._single}
+        return archive
 
     def _unpack(self, archive: Archive) -> None:
         settings, self.classes_ = self._settings(), unpack_classes(archive)
-        self._single, shape = (
-            archive.field("single", bool),
-            (len(self.classes_), self.n_features_in_),
-        )
+        self._single = archive.field("single", bool)
+        shape = len(self.classes_), self.n_features_in_
         if archive.field("totals", bool):
-            self._totals = _unpack_totals(archive, *shape)
+            self._totals = unpack_totals(archive, *shape)
         if archive.field("solved", bool):
-            self.__dict__.update(_attributes(_unpack_solution(archive, *shape), self._single))
+            self.__dict__.update(_attributes(unpack_solution(archive, *shape), self._single))
         elif self._totals is None:
             raise ValueError("it has neither discriminants nor totals")
         else:
@@ -287,39 +273,3 @@ def _attributes(solution: lda.Solution, single: bool) -> dict[str, Any]:
             if part is not None
         }
     return cast | {"_solution": solution}
-
-
-def _unpack_totals(archive: Archive, classes: int, features: int) -> ClassTotals:
-    own = ()
-    if "totals_own" in archive.arrays and archive.arrays["totals_own"].size:
-        own = tuple(archive.finite("totals_own", classes, features, features))
-    return ClassTotals(
-        archive.finite("totals_counts", classes, least=0),
-        archive.finite("totals_means", classes, features),
-        archive.finite("totals_scatter", features, features),
-        own,
-    )
-
-
-def _unpack_solution(archive: Archive, classes: int, features: int) -> lda.Solution:
-    if not ((heights := archive.array("heights", classes)) < np.inf).all():
-        raise ValueError("'heights' holds NaN or infinity")
-    if (count := archive.field("n_components", int)) < 0:
-        raise ValueError(f"its n_components is {count}")
-    found = Discriminants(
-        archive.finite("centre", features),
-        archive.finite("scalings", features, None),
-        archive.finite("shares", None),
-        archive.finite("slopes", classes, features),
-        heights,
-        archive.finite("pull", features),
-    )
-    stored = "covariance" in archive.arrays
-    return lda.Solution(
-        found,
-        archive.finite("means", classes, features),
-        archive.finite("priors", classes, least=0),
-        archive.finite("covariance", features, features) if stored else None,
-        count,
-        archive.field("centred", bool),
-    )

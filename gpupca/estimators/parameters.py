@@ -106,7 +106,7 @@ def to_json(value: Any) -> Any:
         return {key: to_json(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
         return list(map(to_json, value))
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         return value.tolist()
     return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
 

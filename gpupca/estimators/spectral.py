@@ -154,10 +154,8 @@ class SpectralEmbedding(DenseEstimator):
         )
         if self.affinity == "rbf":
             gamma, points = 1 / columns if self.gamma is None else self.gamma, host_points(matrix)
-            similarities = Similarities(Kernel("rbf", float(gamma), 0, 0), points, False).on(
-                backend
-            )
-            shown = backend.download(similarities.whole(points))
+            similarities = Similarities(Kernel("rbf", float(gamma), 0, 0), points, to_centre=False)
+            shown = backend.download(similarities.on(backend).whole(points))
             return shown, {"affinity_matrix_": shown, "gamma_": gamma}
         matrix.require_finite()
         require_square(matrix.shape, "affinity")
