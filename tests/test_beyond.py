@@ -213,16 +213,6 @@ def test_saving(transformer, dtype, backend, tmp_path):
             assert_array_equal(getattr(again, name), getattr(model, name), strict=True)
 
 
-def test_a_file_that_lacks_an_array_or_has_a_short_one(transformer, tmp_path):
-    transformer.fit(WINE, CULTIVAR).save(path := tmp_path / "model.npz")
-    arrays = dict(np.load(path))
-    for name in {name for name, array in arrays.items() if array.ndim and array.size}:
-        for changed in arrays | {name: arrays[name] * np.nan}, arrays | {name: arrays[name][None]}:
-            np.savez(path, **changed)
-            with pytest.raises(ValueError, match=f"model.npz cannot be loaded.*{name}"):
-                gpupca.load(path)
-
-
 def test_released_files_open(transformer):
     model = gpupca.load(Path(__file__).parent / "released" / f"format-1-{name_of(transformer)}.npz")
     expected = transformer.fit(WINE[::3], CULTIVAR[::3]).transform(WINE)

@@ -217,7 +217,8 @@ def test_each_missing_or_wrong_part_is_refused(name, path):
             )
         edits = [{other: header[other] for other in header if other != key} for key in header]
         edits += [header | {key: [[0]]} for key in header]
-        edits += [header | {"n_features": 99}, header | {"n_samples": -1}, header | {"output": "?"}]
+        edits += [header | {"n_features": 99}, header | {"output": "?"}]
+        edits += [header | {"n_samples": -1}] * ("n_samples" in header)
         edits += [header | {"parameters": header["parameters"] | {"whiten": 7}}]
         edits += [header | {"parameters": {}}, header | {"estimator": "ICA"}]
         yield from (arrays | {"header": json.dumps(edit)} for edit in edits)

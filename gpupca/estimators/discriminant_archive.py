@@ -18,16 +18,19 @@ def pack(solution: Solution | None, totals: ClassTotals | None) -> Archive:
     if solution is not None:
         header |= {"n_components": solution.count, "centred": solution.is_centred}
         arrays |= asdict(solution.found) | {"means": solution.means, "priors": solution.priors}
+        header["has_covariance"] = solution.covariance is not None
         if solution.covariance is not None:
             arrays["covariance"] = solution.covariance
     if totals is not None:
-        arrays |= {f"totals_{name}": np.asarray(part) for name, part in vars(totals).items()}
+        header["has_own"] = bool(totals.own)
+        parts = vars(totals).items()
+        arrays |= {f"totals_{name}": np.asarray(part) for name, part in parts if len(part)}
     return Archive(header, arrays)
 
 
 def unpack_totals(archive: Archive, classes: int, features: int) -> ClassTotals:
     own = ()
-    if "totals_own" in archive.arrays and archive.arrays["totals_own"].size:
+    if archive.field("has_own", bool):
         own = tuple(archive.finite("totals_own", classes, features, features))
     return ClassTotals(
         archive.finite("totals_counts", classes, least=0),
@@ -50,7 +53,7 @@ def unpack_solution(archive: Archive, classes: int, features: int) -> Solution:
         heights,
         archive.finite("pull", features),
     )
-    stored = "covariance" in archive.arrays
+    stored = archive.field("has_covariance", bool)
     return Solution(
         found,
         archive.finite("means", classes, features),
