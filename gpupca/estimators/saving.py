@@ -1,6 +1,7 @@
 """An estimator as an archive, and back. docs/saving.md has the format."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +10,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..archive import Archive
 from . import pca_archive
-from .discriminant import LinearDiscriminantAnalysis
-from .incremental import IncrementalPCA
-from .kernel_pca import KernelPCA
-from .locally_linear import LocallyLinearEmbedding
 from .parameters import from_json, to_json
 from .pca import PCA
 
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (IncrementalPCA, PCA, KernelPCA, LinearDiscriminantAnalysis, LocallyLinearEmbedding)
-}
+# Subclasses come first, and PCA before the classes that are slow to import.
+_NAMES = (
+    "IncrementalPCA",
+    "PCA",
+    "KernelPCA",
+    "LinearDiscriminantAnalysis",
+    "LocallyLinearEmbedding",
+)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model, "n_features_in_")
     own = pca_archive.pack(model) if isinstance(model, PCA) else model._pack()
-    name = next(name for name, kind in _KINDS.items() if isinstance(model, kind))
+    name = next(name for name in _NAMES if isinstance(model, _kind(name)))
     names = vars(model).get("feature_names_in_")
     header = {
         "estimator": name,
-        "parameters": {key: to_json(getattr(model, key)) for key in _KINDS[name]().get_params()},
+        "parameters": {key: to_json(getattr(model, key)) for key in _kind(name)().get_params()},
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
         "n_features": int(model.n_features_in_),
         "feature_names": None if names is None else list(names),
@@ -58,13 +59,17 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path} cannot be loaded: {str(error).rstrip('.')}.") from error
 
 
+def _kind(name: str) -> Any:
+    return getattr(import_module("gpupca"), name)
+
+
 def _unpack(archive: Archive) -> Any:
-    if (name := archive.field("estimator", str)) not in _KINDS:
+    if (name := archive.field("estimator", str)) not in _NAMES:
         raise ValueError(f"it holds a {name!r}, which this gpupca does not have")
     parameters = archive.field("parameters", dict)
-    if odd := sorted(set(parameters) ^ set(_KINDS[name]().get_params())):
+    if odd := sorted(set(parameters) ^ set(_kind(name)().get_params())):
         raise ValueError(f"its parameters differ from {name}'s in {odd}")
-    model = _KINDS[name](**{key: from_json(value) for key, value in parameters.items()})
+    model = _kind(name)(**{key: from_json(value) for key, value in parameters.items()})
     if (output := archive.field("output", str, type(None))) not in (
         None,
         "default",
