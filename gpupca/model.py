@@ -13,7 +13,7 @@ from .backends.base import Backend
 from .output import Output
 from .passes.projection import HARMLESS_OFFSET
 from .sources.matrix import Array, Matrix, exact_origin, wrap
-from .sources.view import View
+from .sources.view import View, plain_view
 
 # Past this cancellation, whitening would show float32's rounding.
 FLOAT32_CANCELLATION = 50
@@ -114,7 +114,7 @@ class Model:
                 backend, view, _chain(backend, back, vectors), dtype, X, offset=offset
             )
         scores = wrap(checked_product(backend, view, vectors, dtype, X, offset=offset), X.device)
-        return checked_product(backend, _stretched(scores), back, X.result_dtype, scores)
+        return checked_product(backend, plain_view(scores), back, X.result_dtype, scores)
 
     def inverse_transform(self, backend: Backend, Y: Matrix) -> Array:
         """The rows that `transform` turns into these."""
@@ -127,9 +127,9 @@ class Model:
             back, gain = _chain(backend, back, forth), np.ones(len(mean))
         elif self.whiten == "zca":
             Y = wrap(
-                checked_product(backend, _stretched(Y), backend.upload(axes), dtype, Y), Y.device
+                checked_product(backend, plain_view(Y), backend.upload(axes), dtype, Y), Y.device
             )
-        return checked_product(backend, _stretched(Y, gain), back, dtype, Y, bias=mean[None])
+        return checked_product(backend, plain_view(Y, gain), back, dtype, Y, bias=mean[None])
 
     def reconstruction_error(self, backend: Backend, X: Matrix) -> Array:
         """Each row's squared distance from its round trip, in the data's own units."""
@@ -258,11 +258,6 @@ class Model:
 def inverse(values: Floats) -> Floats:
     """Zero for zero."""
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
-
-
-def _stretched(Y: Matrix, gain: Floats | None = None) -> View:
-    none = np.zeros(Y.shape[1])
-    return View(Y, none, none, none + 1 if gain is None else gain)
 
 
 def _chain(backend: Backend, second: Array, first: Array) -> Array:

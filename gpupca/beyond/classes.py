@@ -11,7 +11,7 @@ from ..accuracy import Floats
 from ..backends.base import Backend, Job
 from ..passes.layout import block_rows, matrices_allowed, split
 from ..sources.matrix import EVERY, Array, Matrix, spans
-from ..sources.view import View
+from ..sources.view import plain_view
 
 # A scatter outside these has overflowed, or lost digits to underflow.
 LEAST_SQUARES, MOST_SQUARES = 1e-280, 1e300
@@ -121,11 +121,6 @@ def weighted_mean(shares: Floats, means: Floats) -> Floats:
     """Averaging differences gives a constant column exactly its value."""
     first = means[shares.argmax()]
     return first + shares @ (means - first)
-
-
-def plain_view(matrix: Matrix) -> View:
-    none = np.zeros(matrix.shape[1])
-    return View(matrix, none, none, none + 1)
 
 
 def require_in_range(matrix: Matrix, squares: Floats, varies: Floats) -> None:

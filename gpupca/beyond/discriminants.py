@@ -8,6 +8,7 @@ import numpy as np
 from ..accuracy import GRAM_NULL, Floats
 from ..axes import orient
 from ..backends.base import Backend
+from ..model import inverse
 from .classes import weighted_mean
 
 # In deviations within classes, means further apart than this are not so by rounding.
@@ -27,14 +28,14 @@ class Whitening:
     @classmethod
     def of(cls, backend: Backend, covariance: Floats, null: float) -> Self:
         scale = np.sqrt(covariance.diagonal().clip(0))
-        gain = _inverse(scale)
+        gain = inverse(scale)
         return cls(scale, *_live_pairs(backend, covariance * gain * gain[:, None], null))
 
     @classmethod
     def of_rows(cls, backend: Backend, residuals: Floats, null: float) -> Self:
         """By way of the samples' side, for wide data. The residuals are changed."""
         norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-        residuals *= _inverse(norms)
+        residuals *= inverse(norms)
         rows = backend.upload(residuals)
         values, vectors = _live_pairs(backend, rows @ rows.T, null)
         axes = backend.upload(vectors / np.sqrt(values)[:, None]) @ rows
@@ -43,11 +44,11 @@ class Whitening:
     @property
     def matrix(self) -> Floats:
         """Features by directions."""
-        return self.vectors.T * _inverse(self.scale)[:, None] / np.sqrt(self.values)
+        return self.vectors.T * inverse(self.scale)[:, None] / np.sqrt(self.values)
 
     def hides(self, gaps: Floats) -> bool:
         """Whether some of these differences lie along the null directions."""
-        standard = gaps * _inverse(self.scale)
+        standard = gaps * inverse(self.scale)
         outside = standard - standard @ self.vectors.T @ self.vectors
         far = np.linalg.norm(outside, axis=1) > APART * np.maximum(1, np.abs(standard).max(1))
         return bool(far.any() or gaps[:, self.scale == 0].any())
@@ -103,7 +104,3 @@ def _live_pairs(backend: Backend, matrix: Floats, null: float) -> tuple[Floats, 
             "against. Pass at least two different rows of some class, or a smaller tol."
         )
     return values[live], vectors[live]
-
-
-def _inverse(scale: Floats) -> Floats:
-    return 1 / np.where(scale > 0, scale, np.inf)

@@ -60,6 +60,12 @@ class View:
         return shift, gain.astype(dtype, copy=False), offset.astype(dtype, copy=False)
 
 
+def plain_view(matrix: Matrix, gain: Floats | None = None) -> View:
+    """Not centred, and scaled only by any `gain`."""
+    none = np.zeros(matrix.shape[1])
+    return View(matrix, none, none, none + 1 if gain is None else gain)
+
+
 def rough_view(matrix: Matrix, weights: Floats | None, center: bool) -> View:
     """Each column about centred and about unit size, judging by a few rows.
 
